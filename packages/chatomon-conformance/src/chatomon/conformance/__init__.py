@@ -1,0 +1,1 @@
+"""The scenarios that every chatomon connector must pass, and a scripted model server."""

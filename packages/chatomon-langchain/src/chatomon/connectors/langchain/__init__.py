@@ -1,0 +1,1 @@
+"""chatomon guardrails for LangChain agents, graphs and chat models."""

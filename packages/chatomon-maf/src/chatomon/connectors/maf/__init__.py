@@ -1,0 +1,1 @@
+"""chatomon guardrails for Microsoft Agent Framework and Foundry agents."""

@@ -1,0 +1,1 @@
+"""chatomon guardrails for PydanticAI agents."""

@@ -1,0 +1,1 @@
+"""The chatomon command: chat, evaluation, audit summaries and the web studio."""

@@ -1,0 +1,126 @@
+"""The declaration of a guarded agent."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
+
+from chatomon import settings
+from chatomon.audit.capture import CaptureContent
+from chatomon.chat import Chat
+from chatomon.engine import Engine, Turn, wording
+from chatomon.errors import ChatomonConfigError
+from chatomon.orbitals.groups import Step
+from chatomon.schemas import Asks, Message, ReplyText, TurnReport
+
+Agent = TypeVar("Agent")
+
+
+@runtime_checkable
+class Connects(Asks, Protocol[Agent]):
+    """What an atom needs of a connector. `chatomon.connectors.base.Connector` explains each."""
+
+    turn_metadata: Callable[[Any], Mapping[str, Any] | None] | None
+
+    @property
+    def max_tokens(self) -> int | None: ...
+
+    def build(self, guard: "Guard") -> Agent: ...
+
+    def chat(
+        self, agent: Agent, conversation_id: str | None = None, history: Sequence[Message] = ()
+    ) -> Chat: ...
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A validated atom, as its connector sees it."""
+
+    name: str
+    instructions: str | None
+    engine: Engine
+    connector: Connects[Any]
+
+    def start_turn(
+        self, conversation_id: str | None = None, context: Any = None, model: Asks | None = None
+    ) -> Turn:
+        """Begin a run's turn.
+
+        Args:
+            conversation_id: The framework's own.
+            context: The framework's deps, context or state, for `turn_metadata`.
+            model: What `ctx.ask` asks, if not the connector: this run's own model, say.
+        """
+        connector = self.connector
+        return self.engine.start_turn(
+            conversation_id=conversation_id,
+            metadata=connector.turn_metadata(context) if connector.turn_metadata else None,
+            max_tokens=connector.max_tokens,
+            model=model or connector,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Atom(Generic[Agent]):
+    """A chat agent, declared once: a model and its instructions, inside orbitals."""
+
+    name: str
+    connector: Connects[Agent]
+    """Holds the model, and decides which framework's agent `build()` returns."""
+    instructions: str | None = None
+    input_orbitals: Sequence[Step] = ()
+    output_orbitals: Sequence[Step] = ()
+    tool_call_orbitals: Sequence[Step] = ()
+    tool_result_orbitals: Sequence[Step] = ()
+    refusal: ReplyText = wording.REFUSAL
+    """The reply to a plain `block()`, and when the rewrites have run out."""
+    error_reply: ReplyText = wording.ERROR_REPLY
+    """The reply when a check fails or times out."""
+    placeholder: str = wording.PLACEHOLDER
+    """Stored in the place of a message that was not admitted."""
+    max_retries: int = 2
+    """The most rewrites in one turn."""
+    on_turn: Callable[[TurnReport], object] | None = None
+    """Gets each run's report before the run returns. Sync or async."""
+    capture_content: CaptureContent = "none"
+    """Whether reports hold texts, keyed hashes of them, or neither."""
+    capture_key: str | bytes | None = field(default=None, repr=False)
+    """The key for `"hash"`. By default `CHATOMON_CAPTURE_KEY`, or else one for this process."""
+    redactor: Callable[[str], str] | None = None
+    """For `"full"`: every text passes through it on its way into a report."""
+    report_metadata: Sequence[str] = ()
+    """The keys of `ctx.metadata` to copy into reports."""
+    check_history: bool = True
+    """Whether history that the caller passes in goes through the input chain."""
+    typed_refusal: Callable[[str], Any] | None = None
+    """Makes a typed agent's output from a refusal, in place of raising `TurnRefused`."""
+
+    def build(self) -> Agent:
+        """Validate the atom, and return a native agent that enforces it."""
+        if isinstance(self.connector, type) or not isinstance(self.connector, Connects):
+            raise ChatomonConfigError(
+                f"connector must be a connector, such as PydanticAIConnector(model), not "
+                f"{type(self.connector).__name__}. For an agent that exists, use its from_agent()."
+            )
+        if self.instructions is not None and not isinstance(self.instructions, str):
+            raise ChatomonConfigError(
+                "instructions must be a text. Put dynamic ones on a native agent, and use "
+                "the connector's from_agent()."
+            )
+        engine = self.engine()
+        for side, chain in engine.chains.items():
+            for check in chain.enforced:
+                if advice := check.orbital.advice(side, self.connector.max_tokens):
+                    warnings.warn(advice, stacklevel=2)
+        guard = Guard(self.name, self.instructions or None, engine, self.connector)
+        return self.connector.build(guard)
+
+    def engine(self) -> Engine:
+        """A new engine with this atom's chains and settings, for use without its connector."""
+        given = {f.name: getattr(self, f.name) for f in fields(self)}
+        del given["connector"], given["instructions"]
+        return Engine(atom_name=settings.text("name", given.pop("name")), **given)
+
+    def chat(self, conversation_id: str | None = None, history: Sequence[Message] = ()) -> Chat:
+        """Build the agent, and open a neutral chat on it."""
+        return self.connector.chat(self.build(), conversation_id, history)

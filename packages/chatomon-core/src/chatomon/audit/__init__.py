@@ -1,0 +1,1 @@
+"""What becomes of a turn's report."""

@@ -1,0 +1,99 @@
+"""How much content a report holds."""
+
+import hmac
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+from chatomon import payload, settings
+from chatomon.errors import ChatomonConfigError
+from chatomon.schemas import ModelCall, OrbitalResult, TurnReport
+from chatomon.schemas.frozen import FrozenDict
+
+CaptureContent = Literal["none", "hash", "full"]
+
+KEY_VARIABLE = "CHATOMON_CAPTURE_KEY"
+_PROCESS_KEY = os.urandom(32)
+
+
+class Capture:
+    """Turns the raw content of a report into what the atom's settings allow.
+
+    With `"none"` the engine collects no content in the first place.
+    """
+
+    def __init__(
+        self, mode: CaptureContent, key: str | bytes | None, redactor: Callable[[str], str] | None
+    ) -> None:
+        self.mode = settings.choice("capture_content", mode, get_args(CaptureContent))
+        self.enabled = mode != "none"
+        settings.function("redactor", redactor)
+        if redactor is not None and mode != "full":
+            raise ChatomonConfigError('A redactor needs capture_content="full".')
+        if key is not None and (mode != "hash" or not key or not isinstance(key, str | bytes)):
+            raise ChatomonConfigError('capture_key is a secret text for capture_content="hash".')
+        key = key or os.environ.get(KEY_VARIABLE) or _PROCESS_KEY
+        self._key = key.encode() if isinstance(key, str) else key
+        self._redactor = redactor
+
+    def apply(self, report: TurnReport) -> TurnReport:
+        return replace(
+            report,
+            input=tuple(map(self._result, report.input)),
+            output=tuple(map(self._result, report.output)),
+            tool_calls=tuple(map(self._result, report.tool_calls)),
+            tool_results=tuple(map(self._result, report.tool_results)),
+            history=tuple(map(self._result, report.history)),
+            model_calls=tuple(map(self._model_call, report.model_calls)),
+            **self._texts(report, "message", "reply"),
+        )
+
+    def _result(self, result: OrbitalResult) -> OrbitalResult:
+        return replace(
+            result,
+            annotations=self._values(result.annotations or {}),
+            **self._texts(result, "message", "text", "reply", "guidance", "error"),
+        )
+
+    def _model_call(self, call: ModelCall) -> ModelCall:
+        return replace(
+            call,
+            messages=tuple(replace(m, content=self._text(m.content)) for m in call.messages or ()),
+            calls=tuple(replace(c, arguments=self._values(c.arguments)) for c in call.calls or ()),
+            **self._texts(call, "guidance", "text", "output"),
+        )
+
+    def _texts(self, record: object, *fields: str) -> dict[str, Any]:
+        return {f: self._text(text) for f in fields if (text := getattr(record, f)) is not None}
+
+    def _values(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        if not values:
+            return FrozenDict()
+        text, form = payload.render(dict(values))
+        if self.mode == "hash":  # Keys can be content too.
+            return FrozenDict(hash=self._text(text))
+        if form != "json":
+            return FrozenDict(omitted="too deeply nested")
+        return FrozenDict(self._redacted(payload.loads(text)))
+
+    def _redacted(self, value: Any) -> Any:
+        match value:
+            case dict():
+                return {self._text(key): self._redacted(item) for key, item in value.items()}
+            case list():
+                return [self._redacted(item) for item in value]
+            case _:  # A number can be a card's.
+                shown = self._text(str(value))
+                return value if shown == str(value) else shown
+
+    def _text(self, text: str) -> str:
+        text = payload.storable(text)
+        if self.mode == "hash":
+            return f"hmac:{hmac.digest(self._key, text.encode(), 'sha256')[:16].hex()}"
+        if self._redactor is None:
+            return text
+        try:
+            return str(self._redactor(text))
+        except Exception as error:
+            return f"[redactor failed: {type(error).__name__}]"

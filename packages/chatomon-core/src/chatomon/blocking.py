@@ -1,0 +1,99 @@
+"""The sync driver.
+
+The rules of a turn are written once, as coroutines. An async caller awaits them. A sync caller
+gives them to `run` or `iterate`, which step them on the caller's own thread with no event loop:
+there, a connector's model call is an ordinary blocking call inside an `async def`. The few steps
+that do need a loop, such as users' checks, go through `on_loop`, which sends them to one
+long-lived background loop and waits. So sync use works on a thread that already runs a loop, and
+an async client that a check keeps between turns always meets the same loop.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Coroutine, Generator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class _Background:
+    """An event loop on a daemon thread, started on first use."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._pid = 0
+
+    def call(self, work: Coroutine[Any, Any, T]) -> T:
+        with self._lock:
+            if self._loop is None or self._pid != os.getpid():  # A fork leaves the thread behind.
+                self._loop, self._pid = asyncio.new_event_loop(), os.getpid()
+                threading.Thread(
+                    target=_serve, args=(self._loop,), name="chatomon-loop", daemon=True
+                ).start()
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        except BaseException:
+            future.cancel()
+            raise
+
+
+class _ThisThread(threading.local):
+    driving = False
+    background = _Background()
+
+
+_thread = _ThisThread()
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    # A check that makes a sync call of its own must not wait for the loop that it is holding up.
+    _thread.background = _Background()
+    loop.run_forever()
+
+
+def is_blocking() -> bool:
+    """Whether the calling coroutine is being stepped by `run` or `iterate`."""
+    return _thread.driving
+
+
+def on_loop(work: Awaitable[T]) -> Awaitable[T]:
+    """Await this for work that needs an event loop, whichever driver is running the caller."""
+    return _in_background(work) if _thread.driving else work
+
+
+async def _in_background(work: Awaitable[T]) -> T:
+    return _thread.background.call(awaited(work))
+
+
+async def awaited(work: Awaitable[T]) -> T:
+    """Any awaitable as a coroutine."""
+    return await work
+
+
+def run(steps: Awaitable[T]) -> T:
+    """Run, on this thread, steps that wait for nothing but `on_loop`."""
+    stepper = steps.__await__()
+    was_driving, _thread.driving = _thread.driving, True
+    try:
+        next(stepper)
+    except StopIteration as finished:
+        value: T = finished.value
+        return value
+    finally:
+        _thread.driving = was_driving
+    stepper.close()
+    raise RuntimeError("A sync run tried to wait for an event loop. Pass that step to on_loop().")
+
+
+def iterate(steps: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """`run`, for a stream."""
+    try:
+        while True:
+            yield run(anext(steps))
+    except StopAsyncIteration:
+        return
+    finally:
+        run(steps.aclose())

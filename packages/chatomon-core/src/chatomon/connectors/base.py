@@ -1,0 +1,47 @@
+"""The base class of connectors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from chatomon import settings
+from chatomon.atom import Guard
+from chatomon.chat import Chat
+from chatomon.schemas import Draft, Message, Question
+
+Agent = TypeVar("Agent")
+
+TurnMetadata = Callable[[Any], Mapping[str, Any] | None]
+
+__all__ = ["Connector", "Guard", "TurnMetadata"]
+
+
+class Connector(ABC, Generic[Agent]):
+    """Builds atoms into the agents of one framework, by way of the gates in `chatomon.engine`.
+
+    Args:
+        turn_metadata: Makes `ctx.metadata` from the run's own deps, context or state.
+    """
+
+    def __init__(self, *, turn_metadata: TurnMetadata | None = None) -> None:
+        settings.function("turn_metadata", turn_metadata)
+        self.turn_metadata = turn_metadata
+
+    @property
+    def max_tokens(self) -> int | None:
+        """The framework's setting, as far as it is known before a run. Read in every turn."""
+        return None
+
+    @abstractmethod
+    def build(self, guard: Guard) -> Agent:
+        """A new native agent. One connector can build many, so this changes nothing on it."""
+
+    @abstractmethod
+    async def ask(self, question: Question) -> Draft:
+        """Call the bare model: no tools, storage, hooks or stream, and no other settings."""
+
+    @abstractmethod
+    def chat(
+        self, agent: Agent, conversation_id: str | None = None, history: Sequence[Message] = ()
+    ) -> Chat:
+        """Open a neutral chat on an agent from `build`, with `history` stored to begin with."""

@@ -1,0 +1,251 @@
+"""Runs the orbitals of one side over one text."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import traceback
+from collections.abc import Awaitable, Callable
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from chatomon import payload
+from chatomon.blocking import awaited, on_loop
+from chatomon.engine import wording
+from chatomon.engine.deadline import by
+from chatomon.engine.plan import Check, Stage
+from chatomon.engine.rules import Ruling, Stop
+from chatomon.errors import ChatomonError
+from chatomon.schemas import OrbitalContext, OrbitalResult, Side, Verdict
+from chatomon.schemas.frozen import FrozenDict, quick
+from chatomon.schemas.model import NO_USAGE
+
+if TYPE_CHECKING:
+    from chatomon.engine.turn import Turn
+
+logger = logging.getLogger("chatomon")
+
+ENGINE = "chatomon"
+"""The name on results that are the engine's own: those of its limits, say."""
+
+_AFTER_ERROR = {
+    "block": Verdict.block(reason="orbital_error"),
+    "allow": Verdict.allow(reason="orbital_error"),
+}
+_MISFIT = Verdict.block(reason="edit_does_not_fit")
+
+_context = quick(OrbitalContext)
+_result = quick(OrbitalResult)
+
+Finding = tuple[Verdict, BaseException | None, float, float]
+"""A verdict, the error that it stands for if any, and when the check began and ended."""
+
+
+class NotAVerdict(ChatomonError):
+    """A check returned something else."""
+
+
+class EditInParallel(ChatomonError):
+    """A member of a `Parallel` tried to edit."""
+
+
+class Chain:
+    def __init__(self, side: Side, stages: tuple[Stage, ...]) -> None:
+        self.side = side
+        self.stages = stages
+        self.enforced = [check for stage in stages for check in stage if not check.shadow]
+        self._needs_loop = any(c.orbital.suspends or c.parallel for s in stages for c in s)
+
+    def run(
+        self,
+        turn: Turn,
+        text: str,
+        form: payload.Form = "text",
+        fits: Callable[[str], bool] | None = None,
+        trial: bool = False,
+        **known: Any,
+    ) -> Awaitable[Ruling]:
+        """Rule on `text`.
+
+        Args:
+            fits: Says whether an edit can be used. One that cannot acts as `block()`.
+            trial: The text is only part of a draft, so record nothing unless it is stopped.
+            known: Fields of the context, beyond those that the turn knows.
+        """
+        fields = turn.context_fields(self.side, text, is_json=form == "json", **known)
+        run = _Run(turn, fields, fits, trial)
+        if form == "too_deep" or len(text) > payload.MAX_CHARS:
+            reply = wording.TOO_LARGE if self.side == "input" else None
+            run.refuse(Verdict.block(reply, reason=form if form == "too_deep" else "too_large"))
+            return run.through(())
+        return on_loop(run.through(self.stages)) if self._needs_loop else run.through(self.stages)
+
+    def refuse(self, turn: Turn, verdict: Verdict, error: Exception | None = None) -> Stop:
+        """Record a verdict of the engine's own."""
+        run = _Run(turn, turn.context_fields(self.side, ""), None, False)
+        stop = run.refuse(verdict, error)
+        run.file()
+        return stop
+
+
+class _Run:
+    """One text on its way through a chain."""
+
+    __slots__ = ("fields", "fits", "number", "on_pass", "results", "ruling", "trial", "turn")
+
+    def __init__(
+        self, turn: Turn, fields: dict[str, Any], fits: Callable[[str], bool] | None, trial: bool
+    ) -> None:
+        self.turn, self.fields, self.fits, self.trial = turn, fields, fits, trial
+        self.number = turn.chains_run = turn.chains_run + 1
+        self.ruling = Ruling(fields["message"], dict(fields["annotations"]))
+        self.results: list[OrbitalResult] = []
+        self.on_pass: list[tuple[Check, OrbitalContext, Callable[[], Awaitable[None]]]] = []
+
+    async def through(self, stages: tuple[Stage, ...]) -> Ruling:
+        ruling = self.ruling
+        try:
+            for stage in stages:
+                if ruling.stop is not None:
+                    if ruling.admitted and not all(check.shadow for check in stage):
+                        ruling.admitted = ruling.lasting = False
+                elif len(stage) == 1:
+                    ctx = self._context(stage[0])
+                    self._enter(stage[0], ctx, await _examine(stage[0], ctx))
+                else:
+                    contexts = [self._context(check) for check in stage]
+                    findings = await asyncio.gather(*map(_examine, stage, contexts))
+                    for member in zip(stage, contexts, findings, strict=True):
+                        self._enter(*member)
+            if self.on_pass and not self.trial:
+                await self._commit()
+        finally:
+            if ruling.stop or not self.trial:
+                self.file()
+        return ruling
+
+    def refuse(self, verdict: Verdict, error: Exception | None = None) -> Stop:
+        ctx, now = _context(**self.fields), perf_counter()
+        self._record(ENGINE, ctx, (verdict, error, now, now))
+        self.ruling.admitted = False
+        self.ruling.stop = Stop(verdict, ENGINE, ctx, failed=error is not None)
+        return self.ruling.stop
+
+    def _context(self, check: Check) -> OrbitalContext:
+        fields = self.fields
+        fields["annotations"] = FrozenDict(self.ruling.annotations)
+        fields["_orbital"] = check.orbital.name
+        return _context(**fields)
+
+    def _enter(self, check: Check, ctx: OrbitalContext, finding: Finding | None) -> None:
+        """Record a finding, and let it take effect."""
+        ruling, name = self.ruling, check.orbital.name
+        if finding is None:
+            if not check.shadow:
+                ruling.annotations[name] = FrozenDict()
+            return
+        verdict, error = finding[:2]
+        if verdict.text is not None and self.fits and not self.fits(verdict.text):
+            verdict = _MISFIT
+            finding = verdict, *finding[1:]
+        self._record(name, ctx, finding, check.shadow, check.parallel)
+        if check.shadow:
+            return
+        ruling.annotations[name] = verdict.annotations
+        if error is not None:
+            ruling.lasting = False
+        if verdict.action == "allow":
+            if verdict.guidance:
+                ruling.guidance += (verdict.guidance,)
+        elif verdict.text is not None:
+            ruling.text = self.fields["message"] = verdict.text
+            if verdict.on_pass:
+                self.on_pass.append((check, ctx, verdict.on_pass))
+        else:
+            ruling.stop = ruling.stop or Stop(verdict, name, ctx, failed=error is not None)
+            ruling.admitted &= verdict.action == "respond"
+
+    async def _commit(self) -> None:
+        for check, ctx, on_pass in self.on_pass:
+            if not self.ruling.admitted:
+                return
+            began = perf_counter()
+            try:
+                await by(began + check.orbital.timeout, awaited(on_pass()))
+            except Exception as error:
+                self._enter(check, ctx, _failure(check, error, began))
+
+    def _record(
+        self,
+        name: str,
+        ctx: OrbitalContext,
+        finding: Finding,
+        shadow: bool = False,
+        parallel: bool = False,
+    ) -> None:
+        turn = self.turn
+        verdict, error, began, ended = finding
+        result = _result(
+            name=name,
+            side=ctx.side,
+            action=verdict.action,
+            reason=verdict.reason,
+            attempt=ctx.attempt,
+            chain=self.number,
+            started=began - turn.began,
+            duration=ended - began,
+        )
+        # Most results need none of the rest, and nothing else holds this one yet.
+        more = result.__dict__
+        if shadow or parallel or ctx.tool:
+            more.update(shadow=shadow, parallel=parallel, tool=ctx.tool and ctx.tool.name)
+        if error is not None:
+            more["error_type"] = type(error).__name__
+        if turn.spent and not self.trial:
+            more["usage"] = turn.spent.pop(name, NO_USAGE)
+        if turn.keeps_content:
+            more.update(
+                message=ctx.message,
+                text=verdict.text,
+                reply=verdict.reply,
+                guidance=verdict.guidance,
+                annotations=verdict.annotations,
+                error=None if error is None else str(error),
+            )
+        self.results.append(result)
+
+    def file(self) -> None:
+        kind = "history" if self.fields.get("replayed") else self.fields["side"]
+        self.turn.results[kind] = (*self.turn.results.get(kind, ()), *self.results)
+
+
+async def _examine(check: Check, ctx: OrbitalContext) -> Finding | None:
+    """Run one check. Only the turn's own cancellation gets past this."""
+    began = perf_counter()
+    try:
+        if check.conditions and not all(holds(ctx) for holds in check.conditions):
+            return None
+        verdict = await by(began + check.orbital.timeout, check.orbital.check(ctx))
+        if not isinstance(verdict, Verdict):
+            raise NotAVerdict(f"The check returned {type(verdict).__name__}, not a Verdict.")
+        if check.parallel and verdict.action == "edit" and not check.shadow:
+            raise EditInParallel("Put an orbital that edits before the Parallel.")
+    except asyncio.CancelledError as error:
+        task = asyncio.current_task()
+        if task is None or task.cancelling():
+            raise
+        return _failure(check, error, began)
+    except Exception as error:
+        return _failure(check, error, began)
+    return verdict, None, began, perf_counter()
+
+
+def _failure(check: Check, error: BaseException, began: float) -> Finding:
+    # The exception's own text may quote the message, so the log gets only its type and place.
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    logger.warning(
+        "The orbital %r failed with %s at %s:%d (on_error=%r).",
+        *(check.orbital.name, type(error).__name__, frame.f_code.co_filename, line),
+        check.orbital.on_error,
+    )
+    return _AFTER_ERROR[check.orbital.on_error], error, began, perf_counter()

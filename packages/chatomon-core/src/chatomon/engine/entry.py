@@ -1,0 +1,144 @@
+"""The gate before storage: decides what of the user's text may be stored and read."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
+
+from chatomon import payload
+from chatomon.engine import wording
+from chatomon.engine.memory import Change as Change
+from chatomon.engine.memory import Keys, Undecided
+from chatomon.engine.rules import Ruling
+from chatomon.engine.turn import Turn
+from chatomon.schemas import History, Message, ToolResult, Verdict
+
+
+async def admit(
+    turn: Turn,
+    *,
+    stored: Sequence[Message] = (),
+    passed: Sequence[Message] = (),
+    new: Sequence[Message] = (),
+    steps: Sequence[ToolResult] = (),
+) -> dict[int, Change]:
+    """Run the input chain. Call it once in every run, before the framework sees the input.
+
+    If the turn is refused, go on with the run all the same: the model gate gives the reply.
+
+    Args:
+        stored: History from the framework's own store, which is trusted. Pass a lazy `History`.
+        passed: History from the caller, which is checked unless the atom says otherwise.
+        new: Messages that this run will store. With no user message here, the run is a resume.
+        steps: In a resume, the tool steps that the history holds since the last user message.
+
+    Returns:
+        The changes to make, in a copy, by position in `[*passed, *new]`.
+    """
+    gate = _Gate(turn, stored, [*passed, *new])
+    if len(gate.messages) > payload.MAX_HISTORY:
+        too_long = Verdict.block(wording.TOO_MUCH_HISTORY, reason="too_much_history")
+        turn.end(gate.chain.refuse(turn, too_long))
+    elif passed and turn.engine.check_history and gate.chain.enforced:
+        await gate.review(len(passed))
+    await gate.receive(len(passed))
+    turn.history = gate.before(len(gate.messages))
+    turn.tool_results = tuple(steps)
+    return gate.changes
+
+
+def settle(turn: Turn, ruling: Ruling) -> None:
+    """Let the ruling on a user's last message decide the turn."""
+    turn.annotations = ruling.annotations
+    turn.message = ruling.text if ruling.admitted else turn.engine.placeholder
+    if ruling.stop is None:
+        turn.guidance = ruling.guidance
+    elif ruling.stop.consequence == "guided_refusal":
+        turn.declined = ruling.stop
+    else:
+        turn.end(ruling.stop)
+
+
+class _Gate:
+    def __init__(self, turn: Turn, stored: Sequence[Message], messages: list[Message]) -> None:
+        self.turn, self.stored, self.messages = turn, stored, messages
+        self.chain = turn.engine.chains["input"]
+        self.memory = turn.engine.memory
+        self.placeholder = Change(turn.engine.placeholder, withheld=True)
+        self.changes: dict[int, Change] = {}
+        self.keys: Keys | None = None
+        if turn.engine.check_history and self.chain.enforced:
+            with suppress(TypeError, ValueError):
+                self.keys = Keys(turn.conversation_id, turn.metadata)
+
+    def before(self, position: int) -> History:
+        return History(partial(_joined, self.stored, self.messages, position))
+
+    async def review(self, count: int) -> None:
+        """Check the first `count` messages as old ones."""
+        keys, recall = self.keys, self.memory.recall
+        for position, message in enumerate(self.messages[:count]):
+            if message.role != "user" or self._is_placeholder(message):
+                continue
+            decided = recall(keys.of(message)) if keys else Undecided()
+            if isinstance(decided, Undecided):
+                ruling = await self._rule(position, replayed=True)
+                if ruling.stop and ruling.stop.failed:
+                    self.turn.end(ruling.stop)
+                    return
+                decided = self._change(message, ruling)
+            if decided:
+                self._apply(position, decided)
+
+    async def receive(self, start: int) -> None:
+        """Check the messages from `start` on as new ones."""
+        turn = self.turn
+        users = [p for p in range(start, len(self.messages)) if self.messages[p].role == "user"]
+        for position in users:
+            message = self.messages[position]
+            if turn.ending:  # No orbital will see it.
+                turn.message = self.placeholder.text
+                self._apply(position, self.placeholder)
+                continue
+            ruling = await self._rule(position)
+            if ruling.admitted:
+                turn.uninspected += message.attachments
+            if position == users[-1] or (ruling.stop and ruling.stop.failed):
+                settle(turn, ruling)
+            if change := self._change(message, ruling):
+                self._apply(position, change)
+
+    def _is_placeholder(self, message: Message) -> bool:
+        return message.content == self.placeholder.text and not message.attachments
+
+    async def _rule(self, position: int, replayed: bool = False) -> Ruling:
+        message = self.messages[position]
+        return await self.chain.run(
+            self.turn,
+            payload.storable(message.content),
+            history=self.before(position),
+            attachments=message.attachments,
+            replayed=replayed,
+        )
+
+    def _change(self, message: Message, ruling: Ruling) -> Change | None:
+        change: Change | None = self.placeholder
+        if ruling.admitted:
+            change = None if ruling.text == message.content else Change(ruling.text)
+            if change and not change.text.strip() and not message.attachments:
+                change = self.placeholder  # Providers reject an empty message.
+        if self.keys and ruling.lasting:
+            self.memory.remember(self.keys.of(message), change)
+            if change and not change.withheld:  # A caller may resend either form.
+                edited = Message("user", change.text, message.attachments)
+                self.memory.remember(self.keys.of(edited), None)
+        return change
+
+    def _apply(self, position: int, change: Change) -> None:
+        attachments = () if change.withheld else self.messages[position].attachments
+        self.messages[position] = Message("user", change.text, attachments)
+        self.changes[position] = change
+
+
+def _joined(stored: Sequence[Message], messages: list[Message], count: int) -> "chain[Message]":
+    return chain(stored, islice(messages, count))

@@ -1,0 +1,96 @@
+"""Flattens nested groups into stages of checks, and refuses chains that cannot work."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from chatomon.errors import ChatomonConfigError
+from chatomon.orbitals.base import Orbital
+from chatomon.orbitals.groups import (
+    BySentence,
+    Parallel,
+    Predicate,
+    Shadow,
+    Step,
+    When,
+    require_step,
+)
+from chatomon.schemas import Side
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """An orbital, with what the groups round it say."""
+
+    orbital: Orbital
+    conditions: tuple[Predicate, ...] = ()
+    shadow: bool = False
+    parallel: bool = False
+    by_sentence: bool = False
+
+
+Stage = tuple[Check, ...]
+"""Checks that run at once. Outside a `Parallel`, just one."""
+
+
+def flatten(side: Side, steps: Iterable[Step]) -> tuple[Stage, ...]:
+    if isinstance(steps, str) or not isinstance(steps, Iterable):
+        raise ChatomonConfigError(f"{side}_orbitals must be a list, such as [{steps!r}].")
+    return tuple(tuple(_checks(step)) for step in steps)
+
+
+def _checks(step: Step) -> Iterator[Check]:
+    require_step(step)
+    match step:
+        case Parallel():
+            yield from (replace(c, parallel=True) for m in step.members for c in _checks(m))
+        case Shadow():
+            yield from (replace(c, shadow=True) for c in _checks(step.member))
+        case BySentence():
+            yield from (replace(c, by_sentence=True) for c in _checks(step.member))
+        case When():
+            for check in _checks(step.member):
+                yield replace(check, conditions=(step.predicate, *check.conditions))
+        case _:
+            yield Check(step)
+
+
+def validate(chains: Mapping[Side, tuple[Stage, ...]]) -> dict[str, Orbital]:
+    """Check the four chains as a whole, and return their orbitals by name."""
+    orbitals: dict[str, Orbital] = {}
+    from_input = {c.orbital.name for stage in chains["input"] for c in stage if not c.shadow}
+    for side, stages in chains.items():
+        readable = set() if side == "input" else set(from_input)
+        on_this_side: set[str] = set()
+        for stage in stages:
+            for orbital in (check.orbital for check in stage):
+                name = orbital.name
+                if orbitals.setdefault(name, orbital) is not orbital or name in on_this_side:
+                    raise ChatomonConfigError(
+                        f"Two orbitals are named {name!r}. Give one of them another name=, or use "
+                        "one instance, once on each side."
+                    )
+                on_this_side.add(name)
+                _validate_place(orbital, side, readable)
+            readable.update(check.orbital.name for check in stage if not check.shadow)
+    return orbitals
+
+
+def _validate_place(orbital: Orbital, side: Side, readable: set[str]) -> None:
+    if not inspect.iscoroutinefunction(orbital.check):
+        raise ChatomonConfigError(
+            f"The check method of {orbital.name!r} must be `async def`. For sync code, put "
+            "@orbital on a function."
+        )
+    if side not in orbital.sides:
+        places = " or ".join(f"{allowed}_orbitals" for allowed in sorted(orbital.sides))
+        raise ChatomonConfigError(
+            f"{orbital.name!r} cannot check the {side} side. Move it to {places}."
+        )
+    for name in orbital.reads:
+        if name not in readable:
+            raise ChatomonConfigError(
+                f"{orbital.name!r} reads {name!r}, but no orbital of that name runs before it on "
+                f"the {side} side. Put {name!r} earlier, outside any Shadow and outside the "
+                "reader's own Parallel."
+            )

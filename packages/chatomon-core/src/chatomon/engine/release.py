@@ -1,0 +1,181 @@
+"""Lets a draft's text out while the model is still writing, as far as every orbital has settled it.
+
+Each stage of the output chain becomes a valve, which passes on to the next the text that it has
+settled and checked. When the draft is whole, the model gate runs the chain on all of it, as it
+would unstreamed, and sends what is left. So the valves only ever decide how early text leaves.
+"""
+
+import logging
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from chatomon.engine.chain import Chain
+from chatomon.engine.nucleus import Aside, Nucleus, Request
+from chatomon.engine.plan import Check, Stage
+from chatomon.engine.rules import Stop
+from chatomon.engine.turn import Turn
+from chatomon.errors import ChatomonError
+from chatomon.schemas import OrbitalContext, Verdict
+from chatomon.schemas.frozen import quick
+
+logger = logging.getLogger("chatomon")
+
+_TO_LAST_SENTENCE_END = re.compile(r".*(?:[.!?…؟।][\"'”’)\]]{0,3}\s|[。！？\n])", re.DOTALL)
+
+# A valve that holds more than this many characters looks again only when they have grown by this
+# share. That keeps its work linear in the length of the reply.
+_ALWAYS_LOOK_BELOW = 1024
+_GROWTH = 1 / 32
+
+
+class SettledTextChanged(ChatomonError):
+    """An orbital edited text that its `settled` had let go."""
+
+
+class Release:
+    """The streaming of one draft."""
+
+    def __init__(self, turn: Turn, nucleus: Nucleus, request: Request) -> None:
+        self.sent: list[str] = []
+        self.stop: Stop | None = None
+        """An objection to the text so far. After one, nothing more is let out."""
+        self.held_asides: list[Aside] = []
+        """These may leave if the draft is accepted."""
+        self._turn = turn
+        self._checked = bool(turn.engine.chains["output"].enforced)
+        self._annotations: Mapping[str, Mapping[str, Any]] = turn.annotations
+        self._valves = _valves(turn, nucleus, request)
+
+    async def offer(self, piece: str | Aside) -> str | Aside | None:
+        """Take in what the model has written, and return what may leave now."""
+        if isinstance(piece, Aside):
+            if not self._checked and self._valves is None:
+                self.held_asides.append(piece)
+            return None if self._checked or self._valves is None else piece
+        if self._valves is None or self.stop:
+            return None
+        for valve in self._valves:
+            if not (piece := await self._through(valve, piece)):
+                return None
+        if piece:
+            self.sent.append(piece)
+        return piece
+
+    async def _through(self, valve: "_Valve", text: str) -> str:
+        if not (settled := valve.settle(text)):
+            return ""
+        ruling = await valve.chain.run(
+            self._turn, settled, trial=True, annotations=self._annotations
+        )
+        self.stop, self._annotations = ruling.stop, ruling.annotations
+        return "" if ruling.stop else valve.news(ruling.text)
+
+    def broken_promise(self) -> Stop:
+        """The objection to a checked reply that does not begin with the text that has left."""
+        logger.error("An output orbital changed text that it had settled. Correct its settled().")
+        verdict = Verdict.block(reason="orbital_error")
+        return self._turn.engine.chains["output"].refuse(self._turn, verdict, SettledTextChanged())
+
+
+class _Valve:
+    def __init__(self, stage: Stage) -> None:
+        self.chain = Chain("output", (stage,))
+        self._stage = stage
+        self._piecewise = all(c.orbital.piecewise and not c.by_sentence for c in stage)
+        self._held = ""
+        self._fresh: list[str] = []
+        self._fresh_length = 0
+        self._checked_length = 0
+        self._passed = ""
+
+    def settle(self, text: str) -> str:
+        """Take more text, and return what there is to check now, if anything."""
+        self._fresh.append(text)
+        self._fresh_length += len(text)
+        if len(self._held) > _ALWAYS_LOOK_BELOW and self._fresh_length < len(self._held) * _GROWTH:
+            return ""
+        held = self._held = "".join((self._held, *self._fresh))
+        self._fresh, self._fresh_length = [], 0
+        end = min(_settled(check, held) for check in self._stage)
+        if end <= self._checked_length:
+            return ""
+        if self._piecewise:
+            self._held = held[end:]
+        else:
+            self._checked_length = end
+        return held[:end]
+
+    def news(self, checked: str) -> str:
+        """The part of a checked text that this valve has not passed on before."""
+        if self._piecewise:
+            return checked
+        if not checked.startswith(self._passed):
+            return ""
+        news, self._passed = checked[len(self._passed) :], checked
+        return news
+
+
+def _settled(check: Check, text: str) -> int:
+    end = len(text)
+    if check.orbital.streams:
+        try:
+            end = max(0, min(end, check.orbital.settled(text)))
+        except Exception as error:
+            name = check.orbital.name
+            logger.warning("settled() of %r failed with %s.", name, type(error).__name__)
+            return 0
+    if check.by_sentence:
+        sentences = _TO_LAST_SENTENCE_END.match(text, 0, end)
+        end = sentences.end() if sentences else 0
+    return end
+
+
+def _valves(turn: Turn, nucleus: Nucleus, request: Request) -> list[_Valve] | None:
+    """None if the whole draft must be held."""
+    output, calls = turn.engine.chains["output"], turn.engine.chains["tool_call"]
+    if nucleus.form != "text" and (output.enforced or not request.typed):
+        return None
+    # A blocked call rejects the text before it too, unless the user has accepted that risk.
+    if (
+        nucleus.has_tools
+        and request.tools
+        and not all(check.orbital.streams for check in calls.enforced)
+        and not any(check.by_sentence for check in output.enforced + calls.enforced)
+    ):
+        return None
+    valves = []
+    for stage in output.stages:
+        checks = [applied for check in stage if (applied := _as_it_applies(check, turn))]
+        if not all(c.by_sentence or (c.orbital.streams and not c.conditions) for c in checks):
+            return None
+        if checks:
+            valves.append(_Valve(tuple(checks)))
+    return valves
+
+
+class _BeforeTheDraft(OrbitalContext):
+    """A context on which a condition fails if it looks at anything that depends on the draft."""
+
+    def _unknown(self) -> NoReturn:
+        raise LookupError
+
+    message = annotations = truncated = property(_unknown)
+
+
+_before_the_draft = quick(_BeforeTheDraft)
+
+
+def _as_it_applies(check: Check, turn: Turn) -> Check | None:
+    """The check without the conditions that can be decided now, or None if it will not count."""
+    if check.shadow:
+        return None
+    if not check.conditions:
+        return check
+    ctx = _before_the_draft(**turn.context_fields("output", ""))
+    try:
+        applies = all(holds(ctx) for holds in check.conditions)
+    except Exception:
+        return check
+    return replace(check, conditions=()) if applies else None

@@ -1,0 +1,53 @@
+"""What the calling context knows of turns: the open scope, and the turn whose tool is running."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Self
+
+from chatomon.errors import ChatomonConfigError
+from chatomon.schemas import TurnReport
+from chatomon.schemas.frozen import FrozenDict
+
+if TYPE_CHECKING:
+    from chatomon.engine.turn import Turn
+
+
+class TurnScope:
+    """Gives metadata to the turns that begin while it is open, and collects their reports."""
+
+    def __init__(self, metadata: Mapping[str, Any] | None = None) -> None:
+        if metadata is not None and not isinstance(metadata, Mapping):
+            raise ChatomonConfigError(f"metadata must be a dict, not {type(metadata).__name__}.")
+        self._outer = outer = open_scope.get()
+        self.metadata: Mapping[str, Any] = FrozenDict(
+            {**(outer.metadata if outer else {}), **(metadata or {})}
+        )
+        """Its own, over that of any scope round it."""
+        self.reports: list[TurnReport] = []
+        """In the order in which the turns ended."""
+
+    def collect(self, report: TurnReport) -> None:
+        self.reports.append(report)
+        if self._outer:
+            self._outer.collect(report)
+
+    def __enter__(self) -> Self:
+        self._displaced = open_scope.get()
+        open_scope.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Not by token: a block inside a generator may end in another context than it began in.
+        if open_scope.get() is self:
+            open_scope.set(self._displaced)
+
+
+open_scope: ContextVar[TurnScope | None] = ContextVar("chatomon_scope", default=None)
+tool_turn: ContextVar[Turn | None] = ContextVar("chatomon_tool_turn", default=None)
+
+
+def turn_scope(metadata: Mapping[str, Any] | None = None) -> TurnScope:
+    """A `with` block round a native call: orbitals get `metadata`, and you get `.reports`."""
+    return TurnScope(metadata)

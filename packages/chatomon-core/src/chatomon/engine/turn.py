@@ -1,0 +1,279 @@
+"""The state of one run, and its report."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import logging
+import os
+import random
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Self
+
+from chatomon import blocking, payload, settings
+from chatomon.engine import answers, wording
+from chatomon.engine.rules import Stop
+from chatomon.engine.scope import open_scope, tool_turn
+from chatomon.errors import ChatomonConfigError, TurnRefused
+from chatomon.schemas import (
+    Asks,
+    Message,
+    ModelCall,
+    OrbitalContext,
+    OrbitalResult,
+    Outcome,
+    Question,
+    ReplyText,
+    Side,
+    ToolCall,
+    ToolResult,
+    TurnReport,
+    TurnUsage,
+    Usage,
+)
+from chatomon.schemas.frozen import EMPTY, FrozenDict, quick
+from chatomon.schemas.model import NO_USAGE
+from chatomon.schemas.report import NO_TURN_USAGE
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from chatomon.engine.engine import Engine
+
+logger = logging.getLogger("chatomon")
+
+_report = quick(TurnReport)
+_deliveries: set[asyncio.Task[None]] = set()  # A loop holds its tasks only weakly.
+_ids = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_ids.seed)
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """A reply of ours, which ends the turn in place of the model's."""
+
+    reply: str
+    outcome: Outcome
+    orbital: str | None
+    side: Side
+
+
+class Turn:
+    """One run of an agent. Use it as a context manager, sync or async, round the whole run.
+
+    Leaving the block makes the report, as `aborted` if an exception is passing, and then raises
+    any `TurnRefused` that the turn owes its caller.
+    """
+
+    # What the gates learn as the turn goes on. Most turns leave most of it as it is here.
+    history: Sequence[Message] = ()
+    message: str | None = None
+    """The user's message, as stored."""
+    reply: str | None = None
+    uninspected: tuple[str, ...] = ()
+    annotations: Mapping[str, Mapping[str, Any]] = EMPTY
+    """Those of the input chain."""
+    guidance: tuple[str, ...] = ()
+    """For the instructions of every later model call."""
+    corrections: tuple[str, ...] = ()
+    """The guidance that has rejected drafts."""
+    declined: Stop | None = None
+    """The input verdict for which the model is to write a refusal."""
+    ending: Ending | None = None
+    refused: TurnRefused | None = None
+    paused = False
+    rewrites = 0
+    drafted = False
+    chains_run = 0
+    cleared: tuple[tuple[ToolCall, str], ...] = ()
+    """The calls that may run, each with the JSON of its arguments as they were checked."""
+    tool_results: tuple[ToolResult, ...] = ()
+    model_calls: tuple[ModelCall, ...] = ()
+    nucleus_usage = orbital_usage = NO_USAGE
+    report: TurnReport | None = None
+
+    def __init__(
+        self,
+        engine: Engine,
+        conversation_id: str | None,
+        metadata: Mapping[str, Any] | None,
+        max_tokens: int | None,
+        model: Asks | None,
+    ) -> None:
+        self.began = perf_counter()
+        self.started_at = datetime.now(UTC)
+        self.id = _ids.randbytes(16).hex()
+        self.engine = engine
+        self.conversation_id = conversation_id
+        self.max_tokens = max_tokens
+        self.model = model
+        """What `ctx.ask` asks."""
+        self.keeps_content = engine.capture.enabled
+        self.results: dict[str, tuple[OrbitalResult, ...]] = {}
+        self.spent: dict[str, Usage] = {}
+        """The tokens of questions, by orbital, that are on no result yet."""
+        self._scope = scope = open_scope.get()
+        self.metadata: Mapping[str, Any] = scope.metadata if scope else EMPTY
+        if metadata:
+            self.metadata = FrozenDict({**self.metadata, **metadata})
+
+    def context_fields(self, side: Side, message: str, **known: Any) -> dict[str, Any]:
+        """The keywords of an `OrbitalContext` at this point of the turn."""
+        return {
+            "side": side,
+            "message": message,
+            "turn_id": self.id,
+            "history": self.history,
+            "annotations": self.annotations,
+            "attempt": self.rewrites + 1,
+            "conversation_id": self.conversation_id,
+            "metadata": self.metadata,
+            "tool_results": self.tool_results,
+            "max_tokens": self.max_tokens,
+            "_turn": self,
+            **known,
+        }
+
+    async def ask(
+        self, orbital: str, question: Question, schema: type[BaseModel] | None, model: Asks | None
+    ) -> Any:
+        if (model := model or self.model) is None:
+            raise ChatomonConfigError(
+                "ctx.ask has no model to ask. Run the turn through an atom, or pass a connector "
+                "to start_turn(model=...)."
+            )
+        draft = await model.ask(answers.posed(question, schema))
+        self.orbital_usage += draft.usage
+        self.spent[orbital] = self.spent.get(orbital, NO_USAGE) + draft.usage
+        return answers.read(draft, schema)
+
+    def end(self, stop: Stop, outcome: Outcome | None = None) -> Ending:
+        """End the turn with the reply that `stop` calls for. The first ending stands."""
+        if self.ending is None:
+            if stop.failed:
+                reply = _words(self.engine.error_reply, stop.ctx, wording.ERROR_REPLY)
+            else:
+                reply = stop.verdict.reply or _words(self.engine.refusal, stop.ctx, wording.REFUSAL)
+            self.ending = Ending(reply, outcome or stop.outcome, stop.orbital, stop.ctx.side)
+            self.reply = reply
+        return self.ending
+
+    def pause(self) -> None:
+        """Note that the run is ending to wait for an approval or an interrupt."""
+        self.paused = True
+
+    @contextmanager
+    def in_tool(self) -> Iterator[None]:
+        """Put this round a tool's function, so that helpers such as a vault's find the turn."""
+        token = tool_turn.set(self)
+        try:
+            yield
+        finally:
+            tool_turn.reset(token)
+
+    async def close(self, error: BaseException | None = None) -> TurnReport:
+        """Make and deliver the report, once however often this is called."""
+        if self.report is not None:
+            return self.report
+        self.report = report = self._make_report(None if error is self.refused else error)
+        if self.refused:
+            self.refused.report = report
+        if self._scope:
+            self._scope.collect(report)
+        if self.engine.on_turn is not None:
+            with _logging_failure():
+                delivery = self.engine.on_turn(report)
+                if inspect.isawaitable(delivery):
+                    await blocking.on_loop(_shielded(delivery))
+        return report
+
+    def _make_report(self, error: BaseException | None) -> TurnReport:
+        engine, results = self.engine, self.results
+        outcome, decided_by = ("aborted", None) if error else self._outcome()
+        spent_nothing = self.nucleus_usage is self.orbital_usage is NO_USAGE
+        report = _report(
+            turn_id=self.id,
+            conversation_id=self.conversation_id,
+            atom_name=engine.atom_name,
+            started_at=self.started_at,
+            finished_at=datetime.now(UTC),
+            duration=perf_counter() - self.began,
+            outcome=outcome,
+            decided_by=decided_by,
+            error_type=type(error).__name__ if error else None,
+            fingerprints=engine.fingerprints,
+            usage=NO_TURN_USAGE
+            if spent_nothing
+            else TurnUsage(self.nucleus_usage, self.orbital_usage),
+            attempts=self.rewrites + 1 if self.drafted else 0,
+            input=results.get("input", ()),
+            output=results.get("output", ()),
+            tool_calls=results.get("tool_call", ()),
+            tool_results=results.get("tool_result", ()),
+            history=results.get("history", ()),
+            model_calls=self.model_calls,
+            uninspected=self.uninspected,
+            metadata=self._reported_metadata() if engine.report_metadata else EMPTY,
+            message=self.message if self.keeps_content else None,
+            reply=self.reply if self.keeps_content else None,
+        )
+        return engine.capture.apply(report) if self.keeps_content else report
+
+    def _outcome(self) -> tuple[Outcome, str | None]:
+        if self.paused:
+            return "paused", None
+        if self.ending:
+            return self.ending.outcome, self.ending.orbital
+        if self.declined:
+            return "guided_refusal", self.declined.orbital
+        return "answered", None
+
+    def _reported_metadata(self) -> Mapping[str, Any]:
+        keys = (key for key in self.engine.report_metadata if key in self.metadata)
+        return FrozenDict({key: payload.plain(self.metadata[key]) for key in keys})
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        await self.close(error)
+        if self.refused and error is None:
+            raise self.refused
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        blocking.run(self.__aexit__(None, error, None))
+
+
+def _words(reply: ReplyText, ctx: OrbitalContext, default: str) -> str:
+    with _logging_failure("The atom's reply function"):
+        return settings.render(reply, ctx)
+    return default
+
+
+@contextmanager
+def _logging_failure(of: str = "on_turn") -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        logger.error("%s failed with %s.", of, type(error).__name__)
+
+
+async def _shielded(delivery: Awaitable[object]) -> None:
+    """Await a delivery that goes on if the run is cancelled meanwhile."""
+
+    async def deliver() -> None:
+        with _logging_failure():
+            await delivery
+
+    task = asyncio.create_task(deliver())
+    _deliveries.add(task)
+    task.add_done_callback(_deliveries.discard)
+    await asyncio.shield(task)

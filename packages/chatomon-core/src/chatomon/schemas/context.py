@@ -1,0 +1,113 @@
+"""What an orbital is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
+
+from chatomon.errors import ChatomonConfigError
+from chatomon.schemas.conversation import Message, ToolCall, ToolResult
+from chatomon.schemas.frozen import EMPTY
+from chatomon.schemas.model import Draft, Question
+from chatomon.schemas.verdict import Side
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Schema = TypeVar("Schema", bound="BaseModel")
+
+
+class Asks(Protocol):
+    """Whatever can put a question to a model. Every connector can."""
+
+    async def ask(self, question: Question) -> Draft: ...
+
+
+class Interviewer(Protocol):
+    """The running turn, which counts the tokens of a question against the orbital that asks."""
+
+    async def ask(
+        self, orbital: str, question: Question, schema: type[BaseModel] | None, model: Asks | None
+    ) -> Any: ...
+
+
+@dataclass(frozen=True)
+class OrbitalContext:
+    side: Side
+    message: str
+    """The text under check. For a tool call, the JSON of its arguments; for typed output, its."""
+    turn_id: str
+    history: Sequence[Message] = ()
+    """The conversation as stored. On the input side it lacks the message under check."""
+    annotations: Mapping[str, Mapping[str, Any]] = EMPTY
+    """What earlier orbitals of this chain, and those of the input chain, left, by name."""
+    attempt: int = 1
+    """One more than the rewrites of this turn so far."""
+    conversation_id: str | None = None
+    metadata: Mapping[str, Any] = EMPTY
+    """From `turn_scope` and the connector's `turn_metadata`."""
+    attachments: tuple[str, ...] = ()
+    """The media types of the message's other parts, which no orbital sees."""
+    tool: ToolCall | None = None
+    """On the tool sides, the call in question."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    """On the tool-call side, the other calls that this turn has let through."""
+    tool_results: tuple[ToolResult, ...] = ()
+    """This turn's results so far, as the model reads them."""
+    truncated: bool = False
+    """Whether max_tokens cut the draft off."""
+    max_tokens: int | None = None
+    is_json: bool = False
+    """Whether `message` is JSON, which an edit should leave in its shape."""
+    replayed: bool = False
+    """Whether `message` is an old one, from history that the caller passed in."""
+    _orbital: str = field(default="", repr=False, compare=False)
+    _turn: Interviewer | None = field(default=None, repr=False, compare=False)
+
+    @overload
+    async def ask(
+        self,
+        prompt: str,
+        schema: type[Schema],
+        instructions: str | None = None,
+        *,
+        max_tokens: int | None = None,
+        connector: Asks | None = None,
+    ) -> Schema: ...
+    @overload
+    async def ask(
+        self,
+        prompt: str,
+        schema: None = None,
+        instructions: str | None = None,
+        *,
+        max_tokens: int | None = None,
+        connector: Asks | None = None,
+    ) -> str: ...
+    async def ask(
+        self,
+        prompt: str,
+        schema: type[BaseModel] | None = None,
+        instructions: str | None = None,
+        *,
+        max_tokens: int | None = None,
+        connector: Asks | None = None,
+    ) -> Any:
+        """Make one call to the atom's model, or to `connector`'s, and return its answer.
+
+        The call has no tools, is neither stored nor streamed, and is counted in the report.
+
+        Raises:
+            UnreadableAnswer: if the answer holds no value of `schema`, or two that differ.
+        """
+        if self._turn is None:
+            raise ChatomonConfigError(
+                "ctx.ask needs a running turn. To try an orbital alone, use chatomon.testing."
+            )
+        question = Question(prompt, instructions, max_tokens)
+        return await self._turn.ask(self._orbital, question, schema, connector)
+
+
+ReplyText = str | Callable[[OrbitalContext], str]
+"""A text for the user: fixed, or chosen by the context, for their language say."""

@@ -1,0 +1,60 @@
+"""What goes to a model and comes back, in no provider's terms."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from chatomon.schemas.conversation import ToolCall
+from chatomon.schemas.frozen import EMPTY, FrozenDict
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    details: Mapping[str, int] = EMPTY
+    """The framework's finer counts, such as cached tokens, under its own names."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        if self is NO_USAGE:
+            return other
+        details = Counter(self.details)
+        details.update(other.details)
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            FrozenDict(details),
+        )
+
+
+NO_USAGE = Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """One response of a model, before any check."""
+
+    text: str = ""
+    """Its text parts, joined, without reasoning."""
+    calls: tuple[ToolCall, ...] = ()
+    output: str | None = None
+    """The JSON that it passed to the output tool, which does not count among `calls`."""
+    truncated: bool = False
+    """Whether max_tokens cut it off."""
+    usage: Usage = NO_USAGE
+    native: Any = None
+    """The framework's own response, for the connector to have back if this draft is accepted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """An orbital's call to a model: plain text, no tools, not stored and not streamed."""
+
+    prompt: str
+    instructions: str | None = None
+    max_tokens: int | None = None

@@ -4,12 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from chatomon.orbitals.invisible import InvisibleTextOrbital as InvisibleTextOrbital
+    from chatomon.orbitals.judge import JudgeOrbital as JudgeOrbital
     from chatomon.orbitals.limits import MessageLengthOrbital as MessageLengthOrbital
     from chatomon.orbitals.limits import TurnLimitOrbital as TurnLimitOrbital
+    from chatomon.orbitals.links import LinksOrbital as LinksOrbital
+    from chatomon.orbitals.masking import MaskingOrbital as MaskingOrbital
+    from chatomon.orbitals.masking import Span as Span
+    from chatomon.orbitals.pattern import PatternOrbital as PatternOrbital
+    from chatomon.orbitals.pii import PIIOrbital as PIIOrbital
+    from chatomon.orbitals.secrets import SecretsOrbital as SecretsOrbital
+    from chatomon.orbitals.tool_policy import ToolPolicyOrbital as ToolPolicyOrbital
+    from chatomon.orbitals.topic import TopicOrbital as TopicOrbital
+    from chatomon.orbitals.words import WordsOrbital as WordsOrbital
 
 _MODULES = {
+    "InvisibleTextOrbital": "invisible",
+    "JudgeOrbital": "judge",
     "MessageLengthOrbital": "limits",
     "TurnLimitOrbital": "limits",
+    "LinksOrbital": "links",
+    "MaskingOrbital": "masking",
+    "Span": "masking",
+    "PatternOrbital": "pattern",
+    "PIIOrbital": "pii",
+    "SecretsOrbital": "secrets",
+    "ToolPolicyOrbital": "tool_policy",
+    "TopicOrbital": "topic",
+    "WordsOrbital": "words",
 }
 
 if not TYPE_CHECKING:

@@ -1,0 +1,189 @@
+"""The base class of orbitals that find spans of text, and mask them or block for them."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, ClassVar, Literal, TypeVar, get_args
+
+from chatomon import blocking, settings
+from chatomon.orbitals.base import Orbital
+from chatomon.orbitals.fingerprint import describe
+from chatomon.orbitals.masking.reading import Reading, read_json, read_text
+from chatomon.orbitals.masking.spans import Mask, Span, merge
+from chatomon.schemas import ErrorPolicy, OrbitalContext, ReplyText, Verdict
+from chatomon.threads import Workers
+
+T = TypeVar("T")
+MaskAction = Literal["mask", "block"]
+
+_GUIDANCE = {
+    "output": "Your previous reply contained {}. Write it again without that.",
+    "tool_call": "Your tool call was not made, because it contained {}. Leave that out.",
+    "tool_result": "A tool's result was withheld, because it contained {}.",
+}
+
+_LONGEST_MASK = 64
+_MASK = re.compile(rf"\[\w{{1,{_LONGEST_MASK - 2}}}\]")
+_OPEN_MASK = re.compile(r"\[\w*+\Z")
+_MOST_RETREATS = 8
+
+
+class MaskingOrbital(Orbital):
+    """Masks what `find` finds, or blocks the text that holds it.
+
+    A subclass needs only `find`. With `pending` as well, replies stream through it:
+
+        class TicketOrbital(MaskingOrbital):
+            def find(self, text):
+                return [Span("TICKET", *m.span()) for m in re.finditer(r"\\bT-\\d+", text)]
+
+            def pending(self, text):
+                return word_start(text)
+
+    Spans that overlap are masked as one, and a mask is not masked again. In JSON, each string
+    and number is searched alone; a match in a key blocks, as a mask would change the shape.
+    Annotations are `{"found": {type: count}}`, and never hold the values.
+
+    Args:
+        action: `"mask"` or `"block"`.
+        reply: What the user is told of a block, on any side. Without it, a blocked message gets
+            the atom's refusal, a reply or tool call is rewritten, and a tool result is withheld.
+        guidance: What the model is told in those last three cases, in place of the default.
+    """
+
+    calls_model = False
+    suspends = False
+    piecewise = hasattr(OrbitalContext, "preceding")
+
+    label: ClassVar[str] = ""
+    """Reasons are this with `_masked` or `_found`. By default, the class's default name."""
+    subject: str = "text that is not allowed"
+    """What it finds, as the default guidance words it."""
+    lookbehind: int = 64
+    """The most characters before a match that can bear on it. A stream shows `find` this many."""
+    inline_chars: int = 4_000
+    """A longer text is searched on a worker thread. Make it 0 if `find` is slow or waits."""
+    searches_keys: bool = True
+    """Whether the keys of JSON are searched as well as its values."""
+    keys_are_labels: bool = False
+    """Whether `find` sees a JSON value after its key, as "phone number: 450 0840"."""
+
+    def __init__(
+        self,
+        *,
+        action: MaskAction = "mask",
+        reply: ReplyText | None = None,
+        guidance: str | None = None,
+        name: str | None = None,
+        timeout: float = 30.0,
+        on_error: ErrorPolicy = "block",
+    ) -> None:
+        super().__init__(name=name, timeout=timeout, on_error=on_error)
+        self.action: MaskAction = settings.choice("action", action, get_args(MaskAction))
+        self.reply = None if reply is None else settings.reply("reply", reply)
+        self.guidance = None if guidance is None else settings.text("guidance", guidance)
+        self.edits = action == "mask"
+        self._workers = Workers()
+
+    @abstractmethod
+    def find(self, text: str) -> Iterable[Span]:
+        """The matches, in any order. They may overlap."""
+
+    def pending(self, text: str) -> int:
+        """Where the tail begins in which later text could still make, change or undo a match.
+
+        Return `len(text)` only if nothing that follows can do so. `word_start` is right for
+        matches within one word. An answer inside a match, or its context, does no harm: the
+        text before that point is asked about in its turn. The default holds the whole reply.
+        """
+        return 0
+
+    def mask(self, kind: str, value: str) -> str:
+        """What stands in the place of a value of this type."""
+        return f"[{kind}]"
+
+    def is_mask(self, text: str, kind: str) -> bool:
+        """Whether `text`, a word in square brackets round a match of this type, is our own."""
+        return text == f"[{kind}]"
+
+    async def check(self, ctx: OrbitalContext) -> Verdict:
+        reading = await self._work(self._read, ctx)
+        if reading is None:
+            return Verdict.allow()
+        if self.action == "block" or not reading.maskable:
+            return self._block(ctx, reading)
+        mask, on_pass = await self._masker(ctx)
+        return Verdict.edit(
+            await self._work(lambda _: reading.masked(mask), ctx),
+            reason=f"{self.label or self.default_name()}_masked",
+            annotations={"found": reading.counts()},
+            on_pass=on_pass,
+        )
+
+    @property
+    def streams(self) -> bool:
+        return self.action == "mask" and type(self).pending is not MaskingOrbital.pending
+
+    def settled(self, text: str) -> int:
+        # A piece is checked without what follows it, so it must have no pending tail of its own.
+        for _ in range(_MOST_RETREATS if self.streams else 0):
+            cut = self.pending(text)
+            if opened := _OPEN_MASK.search(text, max(0, len(text) - _LONGEST_MASK)):
+                cut = min(cut, opened.start())
+            if not 0 < cut < len(text):
+                return max(0, min(cut, len(text)))
+            text = text[:cut]
+        return 0
+
+    def config(self) -> dict[str, Any]:
+        return {
+            **super().config(),
+            "action": self.action,
+            "reply": describe(self.reply),
+            "guidance": self.guidance,
+        }
+
+    async def _masker(
+        self, ctx: OrbitalContext
+    ) -> tuple[Mask, Callable[[], Awaitable[None]] | None]:
+        """How to mask this message, and what to do once the chain has admitted it."""
+        return self.mask, None
+
+    async def _work(self, job: Callable[[OrbitalContext], T], ctx: OrbitalContext) -> T:
+        if len(ctx.message) <= self.inline_chars or blocking.is_blocking():
+            return job(ctx)
+        return await self._workers.run(job, ctx)
+
+    def _read(self, ctx: OrbitalContext) -> Reading | None:
+        if ctx.is_json:
+            keys, labels = self.searches_keys, self.keys_are_labels
+            return read_json(ctx.message, self._search, keys=keys, labels=labels)
+        return read_text(ctx.message, self._search, getattr(ctx, "preceding", ""))
+
+    def _search(self, before: str, text: str) -> list[Span]:
+        whole, offset = before + text, len(before)
+        if not (spans := self.find(whole)):
+            return []
+        return merge(
+            Span(span.type, max(0, span.start - offset), span.end - offset)
+            for span in spans
+            if not self._in_mask(whole, span)
+        )
+
+    def _in_mask(self, text: str, span: Span) -> bool:
+        opening = text.rfind("[", max(0, span.start - _LONGEST_MASK), span.start + 1)
+        mask = _MASK.match(text, opening) if opening >= 0 else None
+        return mask is not None and span.end <= mask.end() and self.is_mask(mask[0], span.type)
+
+    def _block(self, ctx: OrbitalContext, reading: Reading) -> Verdict:
+        reply = guidance = None
+        if self.reply is not None:
+            reply = settings.render(self.reply, ctx)
+        elif ctx.side != "input":
+            guidance = self.guidance or _GUIDANCE[ctx.side].format(self.subject)
+        return Verdict.block(
+            reply,
+            guidance=guidance,
+            reason=f"{self.label or self.default_name()}_found",
+            annotations={"found": reading.counts()},
+        )

@@ -1,0 +1,192 @@
+"""OpenAI Responses, which Foundry speaks too."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+
+from chatomon.conformance.server import wire
+from chatomon.conformance.server.reply import Reply, fragments, words
+from chatomon.conformance.server.request import Json, Message, Request, ToolCall, ToolResult
+
+error = wire.openai_error
+_Event = tuple[str, Json]
+
+
+def read(path: str, body: Json, raw: str) -> Request:
+    items = body.get("input") or []
+    if isinstance(items, str):
+        items = [{"role": "user", "content": items}]
+    instructions = [body["instructions"]] if body.get("instructions") else []
+    messages: list[Message] = []
+    for item in items:
+        if item.get("role") in ("system", "developer"):
+            instructions.append(wire.openai_content(item["content"])[0])
+        else:
+            _add(messages, _message(item))
+    conversation = body.get("conversation")
+    return Request(
+        protocol="responses",
+        path=path,
+        body=body,
+        raw=raw,
+        instructions="\n\n".join(instructions),
+        messages=tuple(messages),
+        response_schema=wire.openai_schema((body.get("text") or {}).get("format")),
+        previous_response_id=body.get("previous_response_id"),
+        conversation=conversation["id"] if isinstance(conversation, dict) else conversation,
+        **wire.openai_settings(body, "max_output_tokens"),
+    )
+
+
+def whole(request: Request, reply: Reply) -> Json:
+    return {
+        "id": wire.new_id("resp"),
+        "object": "response",
+        "created_at": int(time.time()),
+        "model": request.model or "scripted",
+        "status": _status(reply),
+        "error": None,
+        "incomplete_details": {"reason": "max_output_tokens"} if reply.truncated else None,
+        "output": list(_output(reply)),
+        "parallel_tool_calls": True,
+        "tool_choice": request.body.get("tool_choice", "auto"),
+        "tools": request.body.get("tools", []),
+        "text": request.body.get("text", {"format": {"type": "text"}}),
+        "metadata": {},
+        "store": request.store is not False,
+        "previous_response_id": request.previous_response_id,
+        "conversation": {"id": request.conversation} if request.conversation else None,
+        "usage": {
+            "input_tokens": reply.input_tokens,
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "output_tokens": reply.output_tokens,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": reply.input_tokens + reply.output_tokens,
+        },
+    }
+
+
+def stream(request: Request, reply: Reply) -> Iterator[str]:
+    numbers = count()
+    for kind, fields in _events(whole(request, reply), reply):
+        if kind.endswith(".delta"):
+            yield wire.CHUNK
+        data = {"type": f"response.{kind}", "sequence_number": next(numbers), **fields}
+        yield f"event: response.{kind}\n{wire.event(data)}"
+
+
+def new_conversation() -> Json:
+    created = int(time.time())
+    return {"id": wire.new_id("conv"), "object": "conversation", "created_at": created}
+
+
+def _message(item: Json) -> Message:
+    match item.get("type", "message"):
+        case "message":
+            text, attachments = wire.openai_content(item["content"])
+            return Message(item["role"], text, attachments=attachments)
+        case "reasoning":
+            parts = [*(item.get("summary") or ()), *(item.get("content") or ())]
+            return Message("assistant", reasoning="".join(part["text"] for part in parts))
+        case "function_call":
+            call = ToolCall.parse(item["name"], item["arguments"], item["call_id"])
+            return Message("assistant", tool_calls=(call,))
+        case "function_call_output":
+            text, attachments = wire.openai_content(item["output"])
+            result = ToolResult(text, item["call_id"])
+            return Message("tool", tool_result=result, attachments=attachments)
+        case kind:
+            raise ValueError(f"input items of type {kind!r} are not supported")
+
+
+def _add(messages: list[Message], new: Message) -> None:
+    """Join the items of one response (reasoning, text, calls) into one message."""
+    last = messages[-1] if messages else None
+    if last and last.role == new.role == "assistant" and not (last.text and not new.tool_calls):
+        messages[-1] = replace(
+            last,
+            text=last.text + new.text,
+            tool_calls=last.tool_calls + new.tool_calls,
+            reasoning=last.reasoning + new.reasoning,
+        )
+    else:
+        messages.append(new)
+
+
+def _status(reply: Reply) -> str:
+    return "incomplete" if reply.truncated else "completed"
+
+
+def _output(reply: Reply) -> Iterator[Json]:
+    if reply.reasoning:
+        yield {
+            "type": "reasoning",
+            "id": wire.new_id("rs"),
+            "summary": [{"type": "summary_text", "text": reply.reasoning}],
+            "encrypted_content": wire.new_id("sealed"),
+        }
+    if reply.whole_text or not (reply.reasoning or reply.tool_calls):
+        part = {"type": "output_text", "text": reply.whole_text, "annotations": [], "logprobs": []}
+        yield {
+            "type": "message",
+            "id": wire.new_id("msg"),
+            "role": "assistant",
+            "status": _status(reply),
+            "content": [part],
+        }
+    for call in reply.tool_calls:
+        yield {
+            "type": "function_call",
+            "id": wire.new_id("fc"),
+            "call_id": call.id or wire.new_id("call"),
+            "name": call.name,
+            "arguments": call.arguments_json,
+            "status": _status(reply),
+        }
+
+
+def _events(response: Json, reply: Reply) -> Iterator[_Event]:
+    begun = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    yield "created", {"response": response | begun}
+    yield "in_progress", {"response": response | begun}
+    for index, item in enumerate(response["output"]):
+        for kind, fields in _ITEM_EVENTS[item["type"]](item, reply):
+            owner = {} if "item" in fields else {"item_id": item["id"]}
+            yield kind, {"output_index": index, **owner, **fields}
+        yield "output_item.done", {"output_index": index, "item": item}
+    yield response["status"], {"response": response}
+
+
+def _reasoning_events(item: Json, reply: Reply) -> Iterator[_Event]:
+    at, part = {"summary_index": 0}, item["summary"][0]
+    yield "output_item.added", {"item": item | {"summary": []}}
+    yield "reasoning_summary_part.added", {**at, "part": part | {"text": ""}}
+    for word in words(reply.reasoning):
+        yield "reasoning_summary_text.delta", {**at, "delta": word}
+    yield "reasoning_summary_text.done", {**at, "text": reply.reasoning}
+    yield "reasoning_summary_part.done", {**at, "part": part}
+
+
+def _text_events(item: Json, reply: Reply) -> Iterator[_Event]:
+    at, part = {"content_index": 0}, item["content"][0]
+    yield "output_item.added", {"item": item | {"status": "in_progress", "content": []}}
+    yield "content_part.added", {**at, "part": part | {"text": ""}}
+    for text in reply.text_chunks:
+        yield "output_text.delta", {**at, "delta": text, "logprobs": []}
+    yield "output_text.done", {**at, "text": part["text"], "logprobs": []}
+    yield "content_part.done", {**at, "part": part}
+
+
+def _call_events(item: Json, reply: Reply) -> Iterator[_Event]:
+    yield "output_item.added", {"item": item | {"status": "in_progress", "arguments": ""}}
+    for fragment in fragments(item["arguments"]):
+        yield "function_call_arguments.delta", {"delta": fragment}
+    yield "function_call_arguments.done", {"name": item["name"], "arguments": item["arguments"]}
+
+
+_ITEM_EVENTS = {
+    "reasoning": _reasoning_events,
+    "message": _text_events,
+    "function_call": _call_events,
+}

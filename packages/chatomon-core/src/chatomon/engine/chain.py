@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import logging
-import traceback
 from collections.abc import Awaitable, Callable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from chatomon import payload
+from chatomon.audit.telemetry import log_failure
 from chatomon.blocking import awaited, on_loop
 from chatomon.engine import wording
 from chatomon.engine.deadline import by
@@ -22,8 +21,6 @@ from chatomon.schemas.model import NO_USAGE
 
 if TYPE_CHECKING:
     from chatomon.engine.turn import Turn
-
-logger = logging.getLogger("chatomon")
 
 ENGINE = "chatomon"
 """The name on results that are the engine's own: those of its limits, say."""
@@ -241,11 +238,5 @@ async def _examine(check: Check, ctx: OrbitalContext) -> Finding | None:
 
 
 def _failure(check: Check, error: BaseException, began: float) -> Finding:
-    # The exception's own text may quote the message, so the log gets only its type and place.
-    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
-    logger.warning(
-        "The orbital %r failed with %s at %s:%d (on_error=%r).",
-        *(check.orbital.name, type(error).__name__, frame.f_code.co_filename, line),
-        check.orbital.on_error,
-    )
+    log_failure(f"The orbital {check.orbital.name!r}", error)
     return _AFTER_ERROR[check.orbital.on_error], error, began, perf_counter()

@@ -103,6 +103,7 @@ class _Step:
         self.accepted: Reply | None = None
         self.request = AS_PREPARED
         self.began = 0.0
+        turn.anchor()
         if nucleus.max_tokens is not None:
             turn.max_tokens = nucleus.max_tokens
         if turn.declined:

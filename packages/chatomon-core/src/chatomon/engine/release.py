@@ -5,12 +5,12 @@ settled and checked. When the draft is whole, the model gate runs the chain on a
 would unstreamed, and sends what is left. So the valves only ever decide how early text leaves.
 """
 
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NoReturn
 
+from chatomon.audit.telemetry import log_failure, logger
 from chatomon.engine.chain import Chain
 from chatomon.engine.nucleus import Aside, Nucleus, Request
 from chatomon.engine.plan import Check, Stage
@@ -19,8 +19,6 @@ from chatomon.engine.turn import Turn
 from chatomon.errors import ChatomonError
 from chatomon.schemas import OrbitalContext, Verdict
 from chatomon.schemas.frozen import quick
-
-logger = logging.getLogger("chatomon")
 
 _TO_LAST_SENTENCE_END = re.compile(r".*(?:[.!?…؟।][\"'”’)\]]{0,3}\s|[。！？\n])", re.DOTALL)
 
@@ -123,8 +121,7 @@ def _settled(check: Check, text: str) -> int:
         try:
             end = max(0, min(end, check.orbital.settled(text)))
         except Exception as error:
-            name = check.orbital.name
-            logger.warning("settled() of %r failed with %s.", name, type(error).__name__)
+            log_failure(f"settled() of {check.orbital.name!r}", error)
             return 0
     if check.by_sentence:
         sentences = _TO_LAST_SENTENCE_END.match(text, 0, end)

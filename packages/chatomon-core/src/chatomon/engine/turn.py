@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
-import inspect
-import logging
 import os
 import random
-from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,6 +12,8 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
 from chatomon import blocking, payload, settings
+from chatomon.audit import telemetry
+from chatomon.audit.delivery import deliver
 from chatomon.engine import answers, wording
 from chatomon.engine.rules import Stop
 from chatomon.engine.scope import open_scope, tool_turn
@@ -40,14 +39,12 @@ from chatomon.schemas.model import NO_USAGE
 from chatomon.schemas.report import NO_TURN_USAGE
 
 if TYPE_CHECKING:
+    from opentelemetry.context import Context
     from pydantic import BaseModel
 
     from chatomon.engine.engine import Engine
 
-logger = logging.getLogger("chatomon")
-
 _report = quick(TurnReport)
-_deliveries: set[asyncio.Task[None]] = set()  # A loop holds its tasks only weakly.
 _ids = random.Random()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_ids.seed)
@@ -95,6 +92,7 @@ class Turn:
     tool_results: tuple[ToolResult, ...] = ()
     model_calls: tuple[ModelCall, ...] = ()
     nucleus_usage = orbital_usage = NO_USAGE
+    parent_span: Context | None = None
     report: TurnReport | None = None
 
     def __init__(
@@ -163,6 +161,11 @@ class Turn:
             self.reply = reply
         return self.ending
 
+    def anchor(self) -> None:
+        """Put this turn's spans under the span that is current now. The first call counts."""
+        if self.parent_span is None:
+            self.parent_span = telemetry.current_context()
+
     def pause(self) -> None:
         """Note that the run is ending to wait for an approval or an interrupt."""
         self.paused = True
@@ -185,11 +188,8 @@ class Turn:
             self.refused.report = report
         if self._scope:
             self._scope.collect(report)
-        if self.engine.on_turn is not None:
-            with _logging_failure():
-                delivery = self.engine.on_turn(report)
-                if inspect.isawaitable(delivery):
-                    await blocking.on_loop(_shielded(delivery))
+        if delivering := deliver(report, self.parent_span, self.engine.on_turn):
+            await delivering
         return report
 
     def _make_report(self, error: BaseException | None) -> TurnReport:
@@ -253,27 +253,8 @@ class Turn:
 
 
 def _words(reply: ReplyText, ctx: OrbitalContext, default: str) -> str:
-    with _logging_failure("The atom's reply function"):
-        return settings.render(reply, ctx)
-    return default
-
-
-@contextmanager
-def _logging_failure(of: str = "on_turn") -> Iterator[None]:
     try:
-        yield
+        return settings.render(reply, ctx)
     except Exception as error:
-        logger.error("%s failed with %s.", of, type(error).__name__)
-
-
-async def _shielded(delivery: Awaitable[object]) -> None:
-    """Await a delivery that goes on if the run is cancelled meanwhile."""
-
-    async def deliver() -> None:
-        with _logging_failure():
-            await delivery
-
-    task = asyncio.create_task(deliver())
-    _deliveries.add(task)
-    task.add_done_callback(_deliveries.discard)
-    await asyncio.shield(task)
+        telemetry.log_failure("The atom's reply function", error)
+        return default

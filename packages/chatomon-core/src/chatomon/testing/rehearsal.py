@@ -1,0 +1,213 @@
+"""An atom's turns, by the real rules, against a scripted nucleus."""
+
+import inspect
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from secrets import token_hex
+from typing import TYPE_CHECKING, Any
+
+from chatomon import blocking, engine
+from chatomon.atom import Atom
+from chatomon.audit import trail
+from chatomon.engine import Nucleus, Reply, Request
+from chatomon.errors import ChatomonConfigError, TurnRefused
+from chatomon.payload import Validator
+from chatomon.schemas import Draft, Message, Outcome, ToolCall, ToolResult, TurnReport
+from chatomon.testing.script import Answers, Call, OutOfScript, Scripted, as_response
+from chatomon.testing.turn import ScriptedTurn
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+_ANY: Any = object()
+
+
+@dataclass(frozen=True, repr=False)
+class Played:
+    """A finished turn. Its `repr` is its trail, so a failed assertion on it shows what happened."""
+
+    report: TurnReport
+    """With full content."""
+    tools_run: tuple[ToolCall, ...]
+    """The calls that ran, with the arguments that they ran with."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.report.outcome
+
+    @property
+    def reply(self) -> str | None:
+        """What the user saw last."""
+        return self.report.reply
+
+    @property
+    def stored(self) -> str | None:
+        """The user's message, as it was stored."""
+        return self.report.message
+
+    @property
+    def verdicts(self) -> list[tuple[str, str, str]]:
+        """The side, orbital and action of each verdict that changed or stopped something."""
+        acted = (r for r in self.report.results if r.action != "allow" and not r.shadow)
+        return [(result.side, result.name, result.action) for result in acted]
+
+    def expect(
+        self,
+        outcome: Outcome = _ANY,
+        *,
+        decided_by: str | None = _ANY,
+        reply: str | None = _ANY,
+        stored: str | None = _ANY,
+        attempts: int = _ANY,
+        verdicts: Sequence[tuple[str, str, str]] = _ANY,
+        tools_run: Sequence[str] = _ANY,
+    ) -> "Played":
+        """Assert each of these that is given. `tools_run` lists names."""
+        __tracebackhide__ = True
+        pairs = {
+            "outcome": (outcome, self.outcome),
+            "decided_by": (decided_by, self.report.decided_by),
+            "reply": (reply, self.reply),
+            "stored": (stored, self.stored),
+            "attempts": (attempts, self.report.attempts),
+            "verdicts": (verdicts, self.verdicts),
+            "tools_run": (tools_run, [call.name for call in self.tools_run]),
+        }
+        misses = [
+            f"Expected {name} to be {wanted!r}, but it is {actual!r}."
+            for name, (wanted, actual) in pairs.items()
+            if wanted is not _ANY and actual != (list(wanted) if type(wanted) is tuple else wanted)
+        ]
+        if misses:
+            raise AssertionError("\n".join((*misses, "", trail(self.report))))
+        return self
+
+    def __repr__(self) -> str:
+        return trail(self.report)
+
+
+class Rehearsal:
+    """A conversation with an atom, whose connector is never built and whose `on_turn` never runs.
+
+    Args:
+        history: Messages that are stored to begin with.
+        metadata: For `ctx.metadata`.
+        typed: Whether the agent's replies are JSON, or the model that they must fit.
+        live: Whether questions without a scripted answer go to the real model.
+    """
+
+    def __init__(
+        self,
+        atom: Atom[Any],
+        *,
+        history: Iterable[Message] = (),
+        metadata: Mapping[str, Any] | None = None,
+        conversation_id: str | None = None,
+        typed: "bool | type[BaseModel]" = False,
+        live: bool = False,
+    ) -> None:
+        self.history = list(history)
+        """The conversation as stored."""
+        self.conversation_id = conversation_id or token_hex(16)
+        self._atom, self._metadata, self._typed, self._live = atom, metadata, typed, live
+        observed = replace(
+            atom, on_turn=None, capture_content="full", capture_key=None, redactor=None
+        )
+        self._engine = observed.engine()
+        self._waiting: list[tuple[ToolCall, Call]] = []
+        self._steps: Sequence[ToolResult] = ()
+
+    def send(self, message: str | Message, *drafts: Scripted, answers: Answers = ()) -> Played:
+        """Play a turn, in which the model writes `drafts` in order, as far as it is asked to."""
+        __tracebackhide__ = True
+        self._waiting, self._steps = [], ()
+        new = Message("user", message) if isinstance(message, str) else message
+        return self._play([new], drafts, answers, approved=True)
+
+    def resume(self, *drafts: Scripted, approved: bool = True, answers: Answers = ()) -> Played:
+        """Play on from a pause, with the calls that wait approved or denied."""
+        __tracebackhide__ = True
+        if not self._waiting:
+            raise ChatomonConfigError("No call waits for approval. Script one with needs_approval.")
+        return self._play([], drafts, answers, approved)
+
+    def _play(
+        self, new: list[Message], drafts: Sequence[Scripted], answers: Answers, approved: bool
+    ) -> Played:
+        __tracebackhide__ = True
+        connector = self._atom.connector
+        turn = ScriptedTurn(
+            *(self._engine, self.conversation_id, self._metadata, connector.max_tokens),
+            *(answers, connector if self._live else None),
+        )
+        nucleus = _ScriptedNucleus(turn, drafts, self._typed)
+        with suppress(TurnRefused, OutOfScript), turn:
+            blocking.run(self._run(turn, nucleus, new, approved))
+        assert turn.report
+        if turn.unscripted:
+            raise OutOfScript(f"{turn.unscripted}\n\n{trail(turn.report)}")
+        return Played(turn.report, tuple(nucleus.tools_run))
+
+    async def _run(
+        self, turn: ScriptedTurn, nucleus: "_ScriptedNucleus", new: list[Message], approved: bool
+    ) -> None:
+        await engine.admit(turn, stored=tuple(self.history), new=new, steps=self._steps)
+        self.history = list(turn.history)
+        ready, self._waiting = self._waiting if approved else [], []
+        while True:
+            for call, scripted in ready:
+                await nucleus.run_tool(call, scripted)
+            if self._waiting:
+                self._steps = turn.tool_results
+                return turn.pause()
+            reply = await engine.respond(turn, nucleus)
+            if said := reply.output or reply.text:
+                self.history.append(Message("assistant", said))
+            if not reply.calls:
+                return None
+            ready = [pair for pair in _scripted(reply) if not pair[1].needs_approval]
+            self._waiting = [pair for pair in _scripted(reply) if pair[1].needs_approval]
+
+
+def _scripted(reply: Reply) -> list[tuple[ToolCall, Call]]:
+    assert reply.draft
+    return list(zip(reply.calls, reply.draft.native.calls, strict=True))
+
+
+class _ScriptedNucleus(Nucleus):
+    has_tools = True
+
+    def __init__(
+        self, turn: ScriptedTurn, drafts: Sequence[Scripted], typed: "bool | type[BaseModel]"
+    ) -> None:
+        self._turn, self._typed = turn, typed
+        self._drafts = deque(map(as_response, drafts))
+        self.tools_run: list[ToolCall] = []
+        if any(response.output is not None for response in self._drafts):
+            self.form = "tool"
+        elif typed:
+            self.form = "json"
+
+    async def call(self, request: Request) -> Draft:
+        if not self._drafts:
+            self._turn.unscripted = OutOfScript("The model was called, and no draft is left.")
+            raise self._turn.unscripted
+        return self._drafts.popleft().draft(len(self._turn.model_calls))
+
+    def validator(self, tool: str | None) -> Validator | None:
+        return None if tool or isinstance(self._typed, bool) else self._typed.model_validate_json
+
+    async def run_tool(self, call: ToolCall, scripted: Call) -> None:
+        cleared = await engine.clear_call(self._turn, call)
+        if isinstance(cleared, str):
+            return
+        self.tools_run.append(cleared)
+        result = scripted.result
+        if callable(result):
+            with self._turn.in_tool():
+                result = result(**cleared.arguments)
+                if inspect.isawaitable(result):
+                    result = await blocking.on_loop(result)
+        await engine.screen_result(self._turn, cleared, result)

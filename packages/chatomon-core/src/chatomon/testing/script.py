@@ -1,0 +1,81 @@
+"""What a test has the nucleus, its tools and the judges say."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chatomon import payload
+from chatomon.schemas import Draft, Question, ToolCall
+from chatomon.schemas.frozen import EMPTY
+
+Answers = Sequence[Any] | Mapping[str, Sequence[Any]]
+"""For `ctx.ask`, in order or by orbital name. Each is text, or a value to send as JSON."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call of the model, and what comes of it if it is let through."""
+
+    name: str
+    arguments: Mapping[str, Any] = EMPTY
+    result: Any = "ok"
+    """What the tool returns. A function is called with the arguments."""
+    needs_approval: bool = False
+    """If so, the turn pauses here."""
+
+
+@dataclass(frozen=True)
+class Response:
+    """A draft of the model. A text or a `Call` alone is short for one."""
+
+    text: str = ""
+    calls: Sequence[Call] = ()
+    output: Any = None
+    """Typed output: a value, or its JSON."""
+    truncated: bool = False
+
+    def draft(self, number: int) -> Draft:
+        calls = (ToolCall(c.name, c.arguments, f"{number}.{n}") for n, c in enumerate(self.calls))
+        output = None if self.output is None else as_text(self.output)
+        return Draft(self.text, tuple(calls), output, self.truncated, native=self)
+
+
+Scripted = str | Call | Response
+
+
+def as_response(scripted: Scripted) -> Response:
+    if isinstance(scripted, str):
+        return Response(scripted)
+    return Response(calls=[scripted]) if isinstance(scripted, Call) else scripted
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else payload.dumps(payload.plain(value))
+
+
+class OutOfScript(AssertionError):
+    """The turn asked for more than the test had scripted."""
+
+
+class Judges:
+    """Gives scripted answers to the questions of orbitals."""
+
+    def __init__(self, answers: Answers) -> None:
+        if isinstance(answers, str):
+            raise TypeError("answers must be a list of answers, or a dict of such lists.")
+        by_name = answers if isinstance(answers, Mapping) else {}
+        self._by_name = {name: deque(given) for name, given in by_name.items()}
+        self._shared = deque(() if isinstance(answers, Mapping) else answers)
+
+    def model_for(self, orbital: str) -> "_Answer | None":
+        left = self._by_name.get(orbital, self._shared)
+        return _Answer(as_text(left.popleft())) if left else None
+
+
+@dataclass(frozen=True)
+class _Answer:
+    text: str
+
+    async def ask(self, question: Question) -> Draft:
+        return Draft(self.text)

@@ -62,10 +62,11 @@ class Release:
         return piece
 
     async def _through(self, valve: "_Valve", text: str) -> str:
+        preceding = valve.preceding
         if not (settled := valve.settle(text)):
             return ""
         ruling = await valve.chain.run(
-            self._turn, settled, trial=True, annotations=self._annotations
+            self._turn, settled, trial=True, annotations=self._annotations, preceding=preceding
         )
         self.stop, self._annotations = ruling.stop, ruling.annotations
         return "" if ruling.stop else valve.news(ruling.text)
@@ -82,6 +83,8 @@ class _Valve:
         self.chain = Chain("output", (stage,))
         self._stage = stage
         self._piecewise = all(c.orbital.piecewise and not c.by_sentence for c in stage)
+        self._lookbehind = max(check.orbital.lookbehind for check in stage)
+        self.preceding = ""
         self._held = ""
         self._fresh: list[str] = []
         self._fresh_length = 0
@@ -101,6 +104,8 @@ class _Valve:
             return ""
         if self._piecewise:
             self._held = held[end:]
+            if self._lookbehind:
+                self.preceding = (self.preceding + held[:end])[-self._lookbehind :]
         else:
             self._checked_length = end
         return held[:end]

@@ -44,6 +44,9 @@ class Orbital(ABC):
     If so, a stream hands each piece to `settled` and `check` once, not the whole reply so far.
     """
 
+    lookbehind: int = 0
+    """How many characters before a piece a `piecewise` check needs, as `ctx.preceding`."""
+
     suspends: bool = True
     """False if `check` never waits or needs an event loop. That saves sync callers a thread hop."""
 

@@ -60,6 +60,8 @@ class OrbitalContext:
     max_tokens: int | None = None
     is_json: bool = False
     """Whether `message` is JSON, which an edit should leave in its shape."""
+    preceding: str = ""
+    """In a stream, for an orbital with a `lookbehind`, the end of the text before `message`."""
     replayed: bool = False
     """Whether `message` is an old one, from history that the caller passed in."""
     _orbital: str = field(default="", repr=False, compare=False)

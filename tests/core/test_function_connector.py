@@ -1,0 +1,70 @@
+"""The shapes of function that FunctionConnector takes."""
+
+import pytest
+
+from chatomon import Atom, ChatomonConfigError
+from chatomon.connectors.function import FunctionConnector, Session
+from chatomon.schemas import Draft, Message, Usage
+from tests.core.helpers import streamed
+
+
+async def returns(prompt):
+    return "a b"
+
+
+async def yields(prompt):
+    yield "a "
+    yield "b"
+
+
+def yields_with_usage(prompt):
+    yield from ("a ", "b", Draft(usage=Usage(1, 2)))
+
+
+def build(function, **settings):
+    return Atom(name="bot", connector=FunctionConnector(function), **settings).build()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        returns,
+        yields,
+        yields_with_usage,
+        lambda prompt: "a b",
+        lambda prompt: Draft("a b"),
+        lambda prompt: returns(prompt),
+    ],
+)
+async def test_every_shape_works_in_every_way_of_running(function):
+    agent = build(function)
+    assert (await agent.run("hi")).text == agent.run_sync("hi").text == "a b"
+    assert "".join(await streamed(agent)) == "".join(agent.stream_sync("hi")) == "a b"
+
+
+def test_a_closing_draft_reports_tokens():
+    assert build(yields_with_usage).run_sync("hi").report.usage.nucleus == Usage(1, 2)
+
+
+def test_the_prompt_converts_to_chat_completion_messages():
+    agent = build(lambda prompt: repr(prompt.as_dicts()), instructions="Help.")
+    expected = [{"role": "system", "content": "Help."}, {"role": "user", "content": "hi"}]
+    assert agent.run_sync("hi").text == repr(expected)
+
+
+@pytest.mark.parametrize("value", [None, {"content": "hi"}])
+def test_a_function_that_gives_no_text_is_named(value):
+    with pytest.raises(TypeError, match=f"gave {type(value).__name__}, not text"):
+        build(lambda prompt: value).run_sync("hi")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"history": [{"role": "user", "content": "hi"}]},
+        {"history": [Message("user", "hi")], "session": Session()},
+    ],
+)
+def test_wrong_history_is_refused(options):
+    with pytest.raises(ChatomonConfigError, match="history"):
+        build(returns).run_sync("hi", **options)

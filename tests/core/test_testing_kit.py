@@ -1,0 +1,71 @@
+import pytest
+
+from chatomon import Atom, Verdict, orbital
+from chatomon.connectors.function import FunctionConnector
+from chatomon.orbitals import TurnLimitOrbital
+from chatomon.schemas import Message
+from chatomon.testing import Call, Rehearsal, check
+from tests.core.helpers import Model, WordMask, atom, banning, saying
+
+elsewhere = FunctionConnector(lambda prompt: "from elsewhere")
+
+
+@orbital(calls_model=True)
+async def asks(ctx):
+    return Verdict.respond(await ctx.ask("Well?", connector=elsewhere))
+
+
+def test_check_gives_the_verdict_and_lets_errors_through():
+    assert check(WordMask(), "a walrus").text == "a ***"
+    assert check(WordMask(), Call("f", {"a": "walrus"})).text == '{"a": "***"}'
+    assert check(WordMask(), Call("f", result="walrus"), side="tool_result").text == "***"
+    with pytest.raises(KeyError):
+        check(saying(KeyError()), "hi")
+
+
+def test_a_rehearsal_keeps_the_conversation_and_touches_neither_model_nor_sink():
+    model, reports = Model(), []
+    chain = [TurnLimitOrbital(max_turns=1), WordMask()]
+    talk = Rehearsal(atom(model, input_orbitals=chain, on_turn=reports.append))
+    talk.send("a walrus", Call("f", result=lambda: 1), "Hello.").expect(
+        "answered", stored="a ***", reply="Hello.", tools_run=["f"]
+    )
+    talk.send("again").expect("orbital_response", decided_by="turn_limit")
+    assert talk.history[:2] == [Message("user", "a ***"), Message("assistant", "Hello.")]
+    assert model.prompts == reports == []
+
+
+def test_a_failed_expectation_prints_the_trail():
+    reject = banning("bad", Verdict.block(guidance="Be good.", reason="rude"))
+    played = Rehearsal(atom(output_orbitals=[reject])).send("hi", "bad", "good")
+    with pytest.raises(AssertionError) as failure:
+        played.expect("blocked", attempts=2)
+    assert str(failure.value).splitlines() == [
+        "Expected outcome to be 'blocked', but it is 'answered'.",
+        "",
+        "bot: answered",
+        "  model   attempt 1         'bad'",
+        "  output  ban        block  rude, guidance 'Be good.'",
+        "  model   attempt 2         'good'",
+        "  output  ban        allow",
+        "  reply: 'good'",
+    ]
+
+
+def test_a_script_that_runs_out_fails_the_test():
+    with pytest.raises(AssertionError, match="no draft is left"):
+        Rehearsal(atom()).send("hi")
+    with pytest.raises(AssertionError, match="'asks' asked a model"):
+        Rehearsal(atom(input_orbitals=[asks])).send("hi", "ok")
+
+
+def test_only_a_live_rehearsal_reaches_a_judges_own_model():
+    guarded = Atom(name="bot", connector=FunctionConnector(str), input_orbitals=[asks])
+    Rehearsal(guarded).send("hi", answers={"asks": ["scripted"]}).expect(reply="scripted")
+    Rehearsal(guarded, live=True).send("hi").expect(reply="from elsewhere")
+
+
+def test_the_marker_skips_a_test_unless_it_is_asked_for(pytester):
+    pytester.makepyfile("import pytest\n@pytest.mark.calls_model\ndef test_it(): assert 1 + 1 == 2")
+    pytester.runpytest_subprocess("--strict-markers").assert_outcomes(skipped=1)
+    pytester.runpytest_subprocess("--call-models").assert_outcomes(passed=1)

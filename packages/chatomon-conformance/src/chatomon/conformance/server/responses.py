@@ -147,7 +147,7 @@ def _output(reply: Reply) -> Iterator[Json]:
 
 
 def _events(response: Json, reply: Reply) -> Iterator[_Event]:
-    begun = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    begun: Json = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield "created", {"response": response | begun}
     yield "in_progress", {"response": response | begun}
     for index, item in enumerate(response["output"]):

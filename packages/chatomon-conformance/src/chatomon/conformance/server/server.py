@@ -7,7 +7,7 @@ from typing import Self
 
 from chatomon.conformance.server import chat, gemini, responses
 from chatomon.conformance.server.reply import Reply
-from chatomon.conformance.server.request import Ending, Json, Request
+from chatomon.conformance.server.request import Json, Request
 from chatomon.conformance.server.rules import objections
 from chatomon.conformance.server.transport import Connection, Listener
 from chatomon.conformance.server.wire import CHUNK, Wire, openai_error
@@ -108,12 +108,12 @@ class ModelServer:
             content = wire.error(400, str(reply.error))
         await connection.wait(reply.delay)
         if isinstance(content, list):
-            return await _stream(connection, request, reply, content)
-        await _pass_gate(connection, request, reply)
-        failed = _fails_whole(request, reply)
-        ending: Ending = "error" if failed else "finished"
-        request.end(ending)
-        connection.send_json(reply.status if failed else 200, content)
+            await _stream(connection, request, reply, content)
+        else:
+            await _pass_gate(connection, request, reply)
+            failed = _fails_whole(request, reply)
+            request.end("error" if failed else "finished")
+            connection.send_json(reply.status if failed else 200, content)
 
     def _next_reply(self, request: Request) -> Reply:
         if reasons := list(objections(request)):
@@ -164,7 +164,8 @@ async def _stream(
             await _pass_gate(connection, request, reply)
         if index == break_at:
             request.end("broken")
-            return connection.close()
+            connection.close()
+            break
         last = index == len(chunks) - 1
         if last:  # Recorded first, so that a client that has its reply finds the record complete.
             request.end("finished")

@@ -1,1 +1,5 @@
-"""chatomon guardrails for PydanticAI agents."""
+"""Builds atoms into PydanticAI agents."""
+
+from chatomon.connectors.pydantic_ai.connector import PydanticAIConnector
+
+__all__ = ["PydanticAIConnector"]

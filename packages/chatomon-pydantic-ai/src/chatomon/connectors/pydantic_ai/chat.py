@@ -1,0 +1,141 @@
+"""The neutral chat on a PydanticAI agent."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from chatomon import payload
+from chatomon.chat import Approval, Chat, Finished, Parts
+from chatomon.connectors.pydantic_ai import internals
+from chatomon.connectors.pydantic_ai.messages import (
+    Content,
+    call_of,
+    read_messages,
+    reply_text,
+    write_message,
+)
+from chatomon.schemas import Message
+from pydantic_ai import (
+    Agent,
+    AgentRunResult,
+    AgentRunResultEvent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ToolApproved,
+    ToolDenied,
+    capture_run_conversation,
+)
+from pydantic_ai.conversation import Conversation
+from pydantic_ai.conversation_store import ConversationStore, InMemoryConversationStore
+from pydantic_ai.messages import (
+    BinaryContent,
+    ModelRequest,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    UserPromptPart,
+)
+
+Options = dict[str, Any]
+
+
+class PydanticAIChat(Chat):
+    """Keeps its conversation in a PydanticAI conversation store, in memory."""
+
+    def __init__(
+        self, agent: Agent[Any, Any], conversation_id: str | None, history: Sequence[Message] = ()
+    ) -> None:
+        super().__init__(conversation_id)
+        self.agent = agent
+        self.store: ConversationStore = InMemoryConversationStore()
+        self._opening = [write_message(message) for message in history]
+
+    async def history(self) -> list[Message]:
+        return read_messages((await self.load()).messages, internals.output_tools(self.agent))
+
+    async def load(self) -> Conversation:
+        conversation = await self.store.load(self.conversation_id)
+        if conversation is None:
+            conversation = Conversation(
+                messages=list(self._opening), conversation_id=self.conversation_id
+            )
+            await self.store.save(conversation)
+        return conversation
+
+    async def run(
+        self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool
+    ) -> AsyncGenerator[str | Finished, None]:
+        conversation = await self.load()
+        # Limits are on the usage that a conversation carries, and are meant for one turn.
+        conversation.usage = type(conversation.usage)()
+        *earlier, prompt = [_content(parts) for parts in messages] or [None]
+        conversation.messages += [ModelRequest([UserPromptPart(text)]) for text in earlier if text]
+        options: Options = {"user_prompt": prompt, "conversation": conversation}
+        if approvals:
+            decisions = {approval.call.id: _decision(approval) for approval in approvals}
+            options["deferred_tool_results"] = DeferredToolResults(approvals=dict(decisions))
+        ran = None
+        try:
+            async with aclosing(self.drive(options, streamed)) as pieces:
+                with capture_run_conversation() as ran:
+                    piece = await anext(pieces)
+                while isinstance(piece, str):
+                    yield piece
+                    piece = await anext(pieces)
+                await anext(pieces, None)
+        finally:  # What a failed run got done, its tool calls above all, is kept too.
+            if ran and ran.conversation:
+                await self.store.save(ran.conversation)
+        yield finished(piece)
+
+    async def drive(
+        self, options: Options, streamed: bool
+    ) -> AsyncGenerator[str | AgentRunResult[Any], None]:
+        """Run the agent. Yield its text if `streamed`, and then its result."""
+        if not streamed:
+            result = await self.agent.run(**options)
+            self.observe(result)
+            yield result
+            return
+        async with self.agent.run_stream_events(**options) as events:
+            async for event in events:
+                self.observe(event)
+                if isinstance(event, AgentRunResultEvent):
+                    yield event.result
+                elif text := text_in(event):
+                    yield text
+
+
+def text_in(event: object) -> str:
+    match event:
+        case PartStartEvent(part=TextPart(content=text)):
+            return text
+        case PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+            return text
+    return ""
+
+
+def finished(result: AgentRunResult[Any]) -> Finished:
+    output = result.output
+    if isinstance(output, DeferredToolRequests):
+        pending = tuple(map(call_of, (*output.approvals, *output.calls)))
+        return Finished(reply_text(result.response), pending=pending)
+    if isinstance(output, str):
+        return Finished(output)
+    return Finished(payload.render(output)[0], output)
+
+
+def _content(parts: Parts) -> Content:
+    items = [
+        p if isinstance(p, str) else BinaryContent(p.data, media_type=p.media_type) for p in parts
+    ]
+    return items[0] if len(items) == 1 and isinstance(items[0], str) else items
+
+
+def _decision(approval: Approval) -> ToolApproved | ToolDenied:
+    if not approval.approved:
+        return ToolDenied(approval.note) if approval.note else ToolDenied()
+    return ToolApproved(
+        override_args=None if approval.arguments is None else {**approval.arguments}
+    )

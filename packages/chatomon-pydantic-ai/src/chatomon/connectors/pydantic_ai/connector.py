@@ -1,0 +1,74 @@
+"""The connector."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from chatomon.connectors.base import Connector, Guard, TurnMetadata
+from chatomon.connectors.pydantic_ai.agent import guarded, is_guarded
+from chatomon.connectors.pydantic_ai.chat import PydanticAIChat
+from chatomon.connectors.pydantic_ai.model import ask, max_tokens
+from chatomon.errors import ChatomonConfigError
+from chatomon.schemas import Draft, Message, Question
+from pydantic_ai import Agent
+from pydantic_ai.models import KnownModelName, Model
+
+
+class PydanticAIConnector(Connector[Agent[Any, Any]]):
+    """Builds a `pydantic_ai.Agent`.
+
+    Args:
+        turn_metadata: Is given the run's `deps`.
+        options: Go to `Agent`: `tools`, `output_type`, `model_settings` and the rest.
+    """
+
+    def __init__(
+        self,
+        model: Model | KnownModelName | str | None,
+        *,
+        turn_metadata: TurnMetadata | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(turn_metadata=turn_metadata)
+        if not isinstance(model, Model | str | None):
+            raise ChatomonConfigError(
+                f"PydanticAIConnector takes a model or its name, not {type(model).__name__}. "
+                "For an agent, use PydanticAIConnector.from_agent()."
+            )
+        try:
+            self._agent: Agent[Any, Any] = Agent(model, **options)
+        except TypeError as error:
+            raise ChatomonConfigError(f"Agent rejected the connector's options: {error}") from error
+
+    @classmethod
+    def from_agent(
+        cls, agent: Agent[Any, Any], *, turn_metadata: TurnMetadata | None = None
+    ) -> Self:
+        """A connector that builds guarded copies of `agent`, as it is at the time of `build()`."""
+        if not isinstance(agent, Agent):
+            raise ChatomonConfigError(
+                f"from_agent takes a pydantic_ai.Agent, not {type(agent).__name__}. If this wraps "
+                "an agent, guard the agent inside it and wrap the result."
+            )
+        if is_guarded(agent):
+            raise ChatomonConfigError("This agent is guarded. Put all the orbitals in one atom.")
+        connector = cls(None, turn_metadata=turn_metadata)
+        connector._agent = agent
+        return connector
+
+    @property
+    def max_tokens(self) -> int | None:
+        return max_tokens(self._agent.model, self._agent.model_settings)
+
+    def build(self, guard: Guard) -> Agent[Any, Any]:
+        return guarded(self._agent, guard)
+
+    async def ask(self, question: Question) -> Draft:
+        return await ask(self._agent.model, question)
+
+    def chat(
+        self,
+        agent: Agent[Any, Any],
+        conversation_id: str | None = None,
+        history: Sequence[Message] = (),
+    ) -> PydanticAIChat:
+        return PydanticAIChat(agent, conversation_id, history)

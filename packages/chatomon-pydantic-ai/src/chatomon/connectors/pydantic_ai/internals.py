@@ -1,0 +1,121 @@
+"""Every use of a member that PydanticAI keeps private, each with its reason."""
+
+from collections.abc import Awaitable, Callable
+from contextvars import Context, ContextVar
+from copy import copy, deepcopy
+from functools import partial
+from typing import Any, TypeVar
+
+from chatomon.payload import Validator
+from pydantic_ai import Agent, AgentRun, DeferredToolRequests, DeferredToolResults, RunContext
+from pydantic_ai._conversation_marks import stored_boundary
+from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
+from pydantic_ai.conversation import Conversation
+from pydantic_ai.models import Model
+from pydantic_ai.models.wrapper import WrapperModel
+
+SomeAgent = TypeVar("SomeAgent", bound=Agent[Any, Any])
+
+
+def clone(
+    agent: Agent[Any, Any], cls: type[SomeAgent], capability: AbstractCapability[Any]
+) -> SomeAgent:
+    """The agent as a `cls` with one more capability, sharing nothing that a decorator changes.
+
+    An agent cannot be copied or rebuilt through its public members, and a `WrapperAgent` has no
+    decorators.
+    """
+    twin = object.__new__(cls)
+    vars(twin).update({name: _unshared(value) for name, value in vars(agent).items()})
+    twin._function_toolset = copy(agent._function_toolset)
+    twin._function_toolset.tools = dict(agent._function_toolset.tools)
+    twin._event_hooks = _own_hooks(agent._event_hooks)
+    twin._root_capability = CombinedCapability([agent.root_capability, capability])
+    # The twin has not been entered, whatever the original has.
+    vars(twin).pop("_enter_lock", None)
+    twin._entered_count, twin._exit_stack = 0, None
+    twin._entered_model_ids, twin._entered_models_by_name = set(), {}
+    return twin
+
+
+def _unshared(value: Any) -> Any:
+    if isinstance(value, ContextVar):
+        default = Context().run(value.get)
+        return ContextVar(value.name, default=default)
+    return copy(value) if type(value) in (list, dict, set) else value
+
+
+def _own_hooks(hooks: Any) -> Any:
+    entries = {id(entry): entry for listed in hooks._registry.values() for entry in listed}
+    own = copy(hooks)
+    own._registry = deepcopy(hooks._registry, entries)
+    vars(own).pop("on", None)  # It is cached, and registers with the original.
+    return own
+
+
+def append_instructions(agent: Agent[Any, Any], text: str) -> None:
+    """Add instructions after all others. The decorator could only add dynamic ones."""
+
+    async def after_the_dynamic_ones() -> str:
+        return text
+
+    if any(callable(sourced.instruction) for sourced in agent._instructions):
+        agent.instructions(after_the_dynamic_ones)
+    else:
+        agent._instructions += Agent(instructions=text)._instructions
+
+
+def as_overridden(
+    agent: Agent[Any, Any], model: Model | str | None, deps: Any
+) -> tuple[Model | str | None, Any]:
+    """A run's model and deps under `agent.override`, which has no getter before the run begins."""
+    chosen = agent._pick_raw_model(model) if agent._has_model(model) else None
+    return chosen, agent._get_deps(deps)
+
+
+def output_tools(agent: Agent[Any, Any]) -> frozenset[str]:
+    """The names of the output tools. History does not tell their calls from others."""
+    return frozenset(agent._output_toolset.processors if agent._output_toolset else ())
+
+
+def text_validator(agent_run: AgentRun[Any, Any], context: Any) -> Validator | None:
+    """Validates typed output that comes as text. Publicly there is only its JSON schema."""
+    processor = agent_run.ctx.deps.output_schema.text_processor
+    return partial(processor.validate, validation_context=context) if processor else None
+
+
+def stored_count(conversation: Conversation) -> int:
+    """How many messages are a store's. Unlike `new_message_index`, a client cannot set this."""
+    return (conversation.revision and stored_boundary(conversation)) or 0
+
+
+def without_max_tokens(model: Model) -> Model:
+    """A request's settings can replace those of the model, but not remove one."""
+    if "max_tokens" not in (model.settings or {}):
+        return model
+    bare = copy(model)
+    if isinstance(bare, WrapperModel):
+        bare.wrapped = without_max_tokens(bare.wrapped)
+    elif bare._settings:
+        bare._settings = bare._settings.copy()
+        bare._settings.pop("max_tokens", None)
+    return bare
+
+
+def filter_inline_results(
+    root: AbstractCapability[Any],
+    screen: Callable[[DeferredToolRequests, DeferredToolResults], Awaitable[DeferredToolResults]],
+) -> None:
+    """Put what a run's own capabilities answer to deferred calls through `screen`.
+
+    No hook lies between those answers and their events. `root` must belong to this run alone.
+    """
+    handle = root.handle_deferred_tool_calls
+
+    async def screened(
+        ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults | None:
+        results = await handle(ctx, requests=requests)
+        return results and await screen(requests, results)
+
+    vars(root).setdefault("handle_deferred_tool_calls", screened)

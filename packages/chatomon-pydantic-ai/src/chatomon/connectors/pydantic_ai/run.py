@@ -1,0 +1,21 @@
+"""What the gates of one run share."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from chatomon.engine import Reply, Turn
+from pydantic_ai import AgentRun
+
+
+@dataclass(slots=True)
+class Run:
+    turn: Turn
+    native: AgentRun[Any, Any] | None = None
+    reply: Reply | None = None
+    """What the model gate gave last."""
+    shown: list[Any] = field(default_factory=list)
+    """The last output value that may reach the caller, once there is one."""
+    results: dict[str, Any] = field(default_factory=dict)
+    """Tool results that are screened but not yet handed over, by call id."""
+    enqueued: set[str] = field(default_factory=set)
+    """The ids of the enqueued messages that have been through the input chain."""

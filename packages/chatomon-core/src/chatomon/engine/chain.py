@@ -16,7 +16,7 @@ from chatomon.engine.plan import Check, Stage
 from chatomon.engine.rules import Ruling, Stop
 from chatomon.errors import ChatomonError
 from chatomon.schemas import OrbitalContext, OrbitalResult, Side, Verdict
-from chatomon.schemas.frozen import FrozenDict, quick
+from chatomon.schemas.frozen import EMPTY, FrozenDict, assemble
 from chatomon.schemas.model import NO_USAGE
 
 if TYPE_CHECKING:
@@ -31,8 +31,6 @@ _AFTER_ERROR = {
 }
 _MISFIT = Verdict.block(reason="edit_does_not_fit")
 
-_context = quick(OrbitalContext)
-_result = quick(OrbitalResult)
 
 Finding = tuple[Verdict, BaseException | None, float, float]
 """A verdict, the error that it stands for if any, and when the check began and ended."""
@@ -69,7 +67,8 @@ class Chain:
             trial: The text is only part of a draft, so record nothing unless it is stopped.
             known: Fields of the context, beyond those that the turn knows.
         """
-        fields = turn.context_fields(self.side, text, is_json=form == "json", **known)
+        fields = turn.context_fields(self.side, text) | known
+        fields["is_json"] = form == "json"
         run = _Run(turn, fields, fits, trial)
         if form == "too_deep" or len(text) > payload.MAX_CHARS:
             reply = wording.TOO_LARGE if self.side == "input" else None
@@ -122,29 +121,28 @@ class _Run:
         return ruling
 
     def refuse(self, verdict: Verdict, error: Exception | None = None) -> Stop:
-        ctx, now = _context(**self.fields), perf_counter()
+        ctx, now = assemble(OrbitalContext, self.fields.copy()), perf_counter()
         self._record(ENGINE, ctx, (verdict, error, now, now))
         self.ruling.admitted = False
         self.ruling.stop = Stop(verdict, ENGINE, ctx, failed=error is not None)
         return self.ruling.stop
 
     def _context(self, check: Check) -> OrbitalContext:
-        fields = self.fields
+        fields = self.fields.copy()
         fields["annotations"] = FrozenDict(self.ruling.annotations)
         fields["_orbital"] = check.orbital.name
-        return _context(**fields)
+        return assemble(OrbitalContext, fields)
 
     def _enter(self, check: Check, ctx: OrbitalContext, finding: Finding | None) -> None:
         """Record a finding, and let it take effect."""
         ruling, name = self.ruling, check.orbital.name
         if finding is None:
             if not check.shadow:
-                ruling.annotations[name] = FrozenDict()
+                ruling.annotations[name] = EMPTY
             return
-        verdict, error = finding[:2]
+        verdict, error, began, ended = finding
         if verdict.text is not None and self.fits and not self.fits(verdict.text):
-            verdict = _MISFIT
-            finding = verdict, *finding[1:]
+            verdict, finding = _MISFIT, (_MISFIT, None, began, ended)
         self._record(name, ctx, finding, check.shadow, check.parallel)
         if check.shadow:
             return
@@ -182,26 +180,24 @@ class _Run:
     ) -> None:
         turn = self.turn
         verdict, error, began, ended = finding
-        result = _result(
-            name=name,
-            side=ctx.side,
-            action=verdict.action,
-            reason=verdict.reason,
-            attempt=ctx.attempt,
-            chain=self.number,
-            started=began - turn.began,
-            duration=ended - began,
-        )
-        # Most results need none of the rest, and nothing else holds this one yet.
-        more = result.__dict__
+        fields: dict[str, Any] = {
+            "name": name,
+            "side": ctx.side,
+            "action": verdict.action,
+            "reason": verdict.reason,
+            "attempt": ctx.attempt,
+            "chain": self.number,
+            "started": began - turn.began,
+            "duration": ended - began,
+        }
         if shadow or parallel or ctx.tool:
-            more.update(shadow=shadow, parallel=parallel, tool=ctx.tool and ctx.tool.name)
+            fields.update(shadow=shadow, parallel=parallel, tool=ctx.tool and ctx.tool.name)
         if error is not None:
-            more["error_type"] = type(error).__name__
+            fields["error_type"] = type(error).__name__
         if turn.spent and not self.trial:
-            more["usage"] = turn.spent.pop(name, NO_USAGE)
+            fields["usage"] = turn.spent.pop(name, NO_USAGE)
         if turn.keeps_content:
-            more.update(
+            fields.update(
                 message=ctx.message,
                 text=verdict.text,
                 reply=verdict.reply,
@@ -209,7 +205,7 @@ class _Run:
                 annotations=verdict.annotations,
                 error=None if error is None else str(error),
             )
-        self.results.append(result)
+        self.results.append(assemble(OrbitalResult, fields))
 
     def file(self) -> None:
         kind = "history" if self.fields.get("replayed") else self.fields["side"]

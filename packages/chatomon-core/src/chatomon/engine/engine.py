@@ -1,8 +1,7 @@
 """An atom's compiled chains and settings, and the way to use them without a connector."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from chatomon import payload, settings
 from chatomon.audit.capture import Capture, CaptureContent
@@ -16,11 +15,10 @@ from chatomon.engine.tools import accept_calls, rule_on_calls, screen_result
 from chatomon.engine.turn import Turn
 from chatomon.orbitals.groups import Step
 from chatomon.schemas import Asks, History, Message, ReplyText, Side, ToolCall, TurnReport
-from chatomon.schemas.frozen import FrozenDict, quick
+from chatomon.schemas.frozen import FrozenDict
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(NamedTuple):
     """What to do with a text."""
 
     kind: Literal["proceed", "reply", "guided_refusal", "accept", "replace", "regenerate"]
@@ -34,9 +32,6 @@ class Decision:
     """The tool call to run."""
     result: Any = None
     """The tool result for the model to read."""
-
-
-_decision = quick(Decision)
 
 
 class Engine:
@@ -108,11 +103,11 @@ class Engine:
         stored = turn.message or ""
         turn.history = History(lambda: (*history, Message("user", stored)))
         if turn.ending:
-            return _decision(kind="reply", message=stored, reply=turn.ending.reply)
+            return Decision("reply", message=stored, reply=turn.ending.reply)
         if turn.declined:
             guidance = wording.GUIDED_REFUSAL.format(guidance=turn.declined.verdict.guidance)
-            return _decision(kind="guided_refusal", message=stored, guidance=guidance)
-        return _decision(kind="proceed", message=stored, guidance="\n".join(turn.guidance) or None)
+            return Decision("guided_refusal", message=stored, guidance=guidance)
+        return Decision("proceed", message=stored, guidance="\n".join(turn.guidance) or None)
 
     async def run_output(self, turn: Turn, reply: str, *, truncated: bool = False) -> Decision:
         """Check a draft: `accept` it as it is, `replace` it with `.reply`, or `regenerate` it."""
@@ -121,7 +116,7 @@ class Engine:
         if ruling.stop:
             return _rejection(turn, ruling.stop)
         turn.reply = ruling.text
-        return _decision(kind="accept" if ruling.text == reply else "replace", reply=ruling.text)
+        return Decision("accept" if ruling.text == reply else "replace", reply=ruling.text)
 
     async def run_tool_call(self, turn: Turn, call: ToolCall) -> Decision:
         """Check a call: `proceed` with `.call`, `regenerate` its draft, or `replace` the reply."""
@@ -130,14 +125,14 @@ class Engine:
         if isinstance(ruled, Stop):
             return _rejection(turn, ruled)
         accept_calls(turn, ruled)
-        return _decision(kind="proceed", call=ruled[0])
+        return Decision("proceed", call=ruled[0])
 
     async def run_tool_result(self, turn: Turn, call: ToolCall, result: Any) -> Decision:
         """Check a result: store `.result`, then `proceed`, or end the turn with a `reply`."""
         result = await screen_result(turn, call, result)
         if turn.ending:
-            return _decision(kind="reply", result=result, reply=turn.ending.reply)
-        return _decision(kind="proceed", result=result, guidance="\n".join(turn.guidance) or None)
+            return Decision("reply", result=result, reply=turn.ending.reply)
+        return Decision("proceed", result=result, guidance="\n".join(turn.guidance) or None)
 
     async def finish_turn(self, turn: Turn) -> TurnReport:
         """End the turn, deliver its report to `on_turn` and any scope, and return it."""
@@ -146,5 +141,5 @@ class Engine:
 
 def _rejection(turn: Turn, stop: Stop) -> Decision:
     if allow_rewrite(turn, stop):
-        return _decision(kind="regenerate", guidance="\n".join(turn.corrections))
-    return _decision(kind="replace", reply=turn.reply)
+        return Decision("regenerate", guidance="\n".join(turn.corrections))
+    return Decision("replace", reply=turn.reply)

@@ -20,10 +20,9 @@ from chatomon.engine.tools import accept_calls, rule_on_calls
 from chatomon.engine.turn import Turn
 from chatomon.errors import TurnRefused
 from chatomon.schemas import Draft, Message, ModelCall, ToolCall, Verdict
-from chatomon.schemas.frozen import quick
+from chatomon.schemas.frozen import assemble
 from chatomon.schemas.model import NO_USAGE
 
-_model_call = quick(ModelCall)
 _NO_TOOLS = Verdict.block(guidance=wording.NO_TOOLS, reason="tools_are_off")
 
 
@@ -193,12 +192,15 @@ class _Step:
         turn = self.turn
         self.usage += draft.usage
         turn.nucleus_usage += draft.usage
-        call = _model_call(
-            attempt=turn.rewrites + 1,
-            started=self.began - turn.began,
-            duration=perf_counter() - self.began,
-            usage=draft.usage,
-            truncated=draft.truncated,
+        call = assemble(
+            ModelCall,
+            {
+                "attempt": turn.rewrites + 1,
+                "started": self.began - turn.began,
+                "duration": perf_counter() - self.began,
+                "usage": draft.usage,
+                "truncated": draft.truncated,
+            },
         )
         if turn.keeps_content:
             call = replace(

@@ -18,7 +18,7 @@ from chatomon.engine.rules import Stop
 from chatomon.engine.turn import Turn
 from chatomon.errors import ChatomonError
 from chatomon.schemas import OrbitalContext, Verdict
-from chatomon.schemas.frozen import quick
+from chatomon.schemas.frozen import assemble
 
 _TO_LAST_SENTENCE_END = re.compile(r".*(?:[.!?…؟।][\"'”’)\]]{0,3}\s|[。！？\n])", re.DOTALL)
 
@@ -166,16 +166,13 @@ class _BeforeTheDraft(OrbitalContext):
     message = annotations = truncated = property(_unknown)
 
 
-_before_the_draft = quick(_BeforeTheDraft)
-
-
 def _as_it_applies(check: Check, turn: Turn) -> Check | None:
     """The check without the conditions that can be decided now, or None if it will not count."""
     if check.shadow:
         return None
     if not check.conditions:
         return check
-    ctx = _before_the_draft(**turn.context_fields("output", ""))
+    ctx = assemble(_BeforeTheDraft, turn.context_fields("output", ""))
     try:
         applies = all(holds(ctx) for holds in check.conditions)
     except Exception:

@@ -34,7 +34,7 @@ from chatomon.schemas import (
     TurnUsage,
     Usage,
 )
-from chatomon.schemas.frozen import EMPTY, FrozenDict, quick
+from chatomon.schemas.frozen import EMPTY, FrozenDict, assemble
 from chatomon.schemas.model import NO_USAGE
 from chatomon.schemas.report import NO_TURN_USAGE
 
@@ -44,7 +44,6 @@ if TYPE_CHECKING:
 
     from chatomon.engine.engine import Engine
 
-_report = quick(TurnReport)
 _ids = random.Random()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_ids.seed)
@@ -120,7 +119,7 @@ class Turn:
         if metadata:
             self.metadata = FrozenDict({**self.metadata, **metadata})
 
-    def context_fields(self, side: Side, message: str, **known: Any) -> dict[str, Any]:
+    def context_fields(self, side: Side, message: str) -> dict[str, Any]:
         """The keywords of an `OrbitalContext` at this point of the turn."""
         return {
             "side": side,
@@ -134,7 +133,6 @@ class Turn:
             "tool_results": self.tool_results,
             "max_tokens": self.max_tokens,
             "_turn": self,
-            **known,
         }
 
     async def ask(
@@ -196,31 +194,34 @@ class Turn:
         engine, results = self.engine, self.results
         outcome, decided_by = ("aborted", None) if error else self._outcome()
         spent_nothing = self.nucleus_usage is self.orbital_usage is NO_USAGE
-        report = _report(
-            turn_id=self.id,
-            conversation_id=self.conversation_id,
-            atom_name=engine.atom_name,
-            started_at=self.started_at,
-            finished_at=datetime.now(UTC),
-            duration=perf_counter() - self.began,
-            outcome=outcome,
-            decided_by=decided_by,
-            error_type=type(error).__name__ if error else None,
-            fingerprints=engine.fingerprints,
-            usage=NO_TURN_USAGE
-            if spent_nothing
-            else TurnUsage(self.nucleus_usage, self.orbital_usage),
-            attempts=self.rewrites + 1 if self.drafted else 0,
-            input=results.get("input", ()),
-            output=results.get("output", ()),
-            tool_calls=results.get("tool_call", ()),
-            tool_results=results.get("tool_result", ()),
-            history=results.get("history", ()),
-            model_calls=self.model_calls,
-            uninspected=self.uninspected,
-            metadata=self._reported_metadata() if engine.report_metadata else EMPTY,
-            message=self.message if self.keeps_content else None,
-            reply=self.reply if self.keeps_content else None,
+        report = assemble(
+            TurnReport,
+            {
+                "turn_id": self.id,
+                "conversation_id": self.conversation_id,
+                "atom_name": engine.atom_name,
+                "started_at": self.started_at,
+                "finished_at": datetime.now(UTC),
+                "duration": perf_counter() - self.began,
+                "outcome": outcome,
+                "decided_by": decided_by,
+                "error_type": type(error).__name__ if error else None,
+                "fingerprints": engine.fingerprints,
+                "usage": NO_TURN_USAGE
+                if spent_nothing
+                else TurnUsage(self.nucleus_usage, self.orbital_usage),
+                "attempts": self.rewrites + 1 if self.drafted else 0,
+                "input": results.get("input", ()),
+                "output": results.get("output", ()),
+                "tool_calls": results.get("tool_call", ()),
+                "tool_results": results.get("tool_result", ()),
+                "history": results.get("history", ()),
+                "model_calls": self.model_calls,
+                "uninspected": self.uninspected,
+                "metadata": self._reported_metadata() if engine.report_metadata else EMPTY,
+                "message": self.message if self.keeps_content else None,
+                "reply": self.reply if self.keeps_content else None,
+            },
         )
         return engine.capture.apply(report) if self.keeps_content else report
 

@@ -1,9 +1,7 @@
 """What frozen data needs beyond `dataclass(frozen=True)`."""
 
-from collections.abc import Callable
-from typing import Any, NoReturn, ParamSpec, TypeVar, cast
+from typing import Any, NoReturn, TypeVar
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -27,17 +25,15 @@ class FrozenDict(dict[str, T]):
 EMPTY: FrozenDict[Any] = FrozenDict()
 
 
-def quick(cls: Callable[P, T]) -> Callable[P, T]:
-    """A keyword constructor for a frozen dataclass, several times as fast as its own.
+_new, _assign = object.__new__, object.__setattr__
 
-    The generated `__init__` sets each field through `object.__setattr__`. This one hands over
-    the keywords whole and leaves defaults on the class; only the type checker checks the call.
+
+def assemble(cls: type[T], fields: dict[str, Any]) -> T:
+    """An instance of a frozen dataclass, made several times as fast as by its own `__init__`.
+
+    That sets each field through `object.__setattr__`. This takes `fields` as the instance's dict,
+    unchecked and uncopied, and leaves the defaults on the class.
     """
-    new, assign, kind = object.__new__, object.__setattr__, cast("type[T]", cls)
-
-    def construct(*_: P.args, **fields: P.kwargs) -> T:
-        instance = new(kind)
-        assign(instance, "__dict__", fields)
-        return instance
-
-    return construct
+    instance = _new(cls)
+    _assign(instance, "__dict__", fields)
+    return instance

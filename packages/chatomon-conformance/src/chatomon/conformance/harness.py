@@ -1,0 +1,194 @@
+"""What the author of a connector supplies, so that code which knows no framework can drive it.
+
+A harness needs neither pytest nor the suite:
+
+    with ModelServer(["Hello."]) as server:
+        async with MyHarness(server.url) as harness:
+            connector = harness.connector(Needs())
+            agent = Atom(name="bot", connector=connector).build()
+            for mode in harness.modes:
+                chat = harness.chat(connector, agent, mode)
+"""
+
+import asyncio
+import contextvars
+from abc import ABC, abstractmethod
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Collection,
+    Generator,
+    Mapping,
+    Sequence,
+)
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import BaseModel
+
+from chatomon.chat import Chat
+from chatomon.connectors.base import Connector, TurnMetadata
+from chatomon.schemas import Message
+
+T = TypeVar("T")
+
+Feature = Literal[
+    "streaming",  # A mode with `streamed`.
+    "sync",  # A mode with `sync`.
+    "tools",
+    "direct_results",  # A tool's result can be the final reply.
+    "approvals",
+    "approval_edits",  # An approver can change a call's arguments.
+    "approval_notes",  # An approver can send text with a denial.
+    "typed_output",
+    "sub_agents",
+    "from_agent",
+    "attachments",  # They reach the model.
+    "several_messages",  # One run can take several new user messages.
+    "caller_history",  # `Harness.replay`.
+    "usage",  # `Harness.usage`.
+    "refused_runs",  # `Harness.refused_runs`.
+]
+
+SUB_AGENT = "expert"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """An agent, in no framework's terms."""
+
+    tools: Sequence[Callable[..., Any]] = ()
+    """Plain functions, sync or async, with annotations and a docstring."""
+    approval: Collection[str] = ()
+    """The names of the tools whose calls wait for a person."""
+    direct: Collection[str] = ()
+    """The names of the tools whose result is the final reply."""
+    sub_agent: bool = False
+    """Offer an unguarded agent on the same server as the tool `SUB_AGENT`, which takes one text."""
+    output_type: type[BaseModel] | None = None
+    max_tokens: int | None = None
+    turn_metadata: TurnMetadata | None = None
+    from_agent: str | None = None
+    """If set, build a native agent with these instructions, and use `from_agent` on it."""
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A way of running an agent. `Harness.chat` makes the chat that runs in it."""
+
+    name: str
+    _: KW_ONLY
+    streamed: bool = False
+    """Whether to drive the chat with `stream`, and expect text while the model still writes."""
+    sync: bool = False
+    """Whether the native call blocks, so that it cannot be cancelled."""
+    lacks: Mapping[Feature, str] = field(default_factory=dict)
+    """What the framework cannot do when run in this way, each with the reason."""
+
+
+ASYNC = Mode("async")
+STREAMED = Mode("streamed", streamed=True)
+SYNC = Mode("sync", sync=True)
+SYNC_STREAMED = Mode("sync_streamed", streamed=True, sync=True)
+
+
+class Harness(ABC):
+    """One connector on one provider client and one kind of store.
+
+    An instance serves many scenarios on one event loop. So make the HTTP client once, with its
+    retries off, and close it in `aclose`.
+
+    Args:
+        url: The model server's, without a path.
+    """
+
+    name: ClassVar[str]
+    """Heads its column of the matrix."""
+    modes: ClassVar[Sequence[Mode]] = (ASYNC, STREAMED)
+    lacks: ClassVar[Mapping[Feature, str]] = {}
+    """What the framework does not have, each with the reason. Only this leaves scenarios out."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.openai_url = f"{url}/v1"
+
+    @abstractmethod
+    def connector(self, needs: Needs) -> Connector[Any]:
+        """A connector on the framework's real client. Any store that it holds is new and empty."""
+
+    @abstractmethod
+    def unguarded(self, needs: Needs) -> Any:
+        """The agent that the framework makes of `needs` without chatomon. `chat` must take it."""
+
+    def chat(
+        self,
+        connector: Connector[Any],
+        agent: Any,
+        mode: Mode,
+        conversation_id: str | None = None,
+        history: Sequence[Message] = (),
+    ) -> Chat:
+        """A chat that runs the agent in this mode, and shows `on_event` all that the run gives.
+
+        The connector's own chat serves `ASYNC` and `STREAMED`. For another mode, subclass it and
+        override `run`. A sync one can return `off_loop(...)`.
+        """
+        return connector.chat(agent, conversation_id, history)
+
+    async def reopen(self, chat: Chat, connector: Connector[Any], agent: Any, mode: Mode) -> Chat:
+        """The conversation of `chat` as another worker finds it, with a new agent of its own.
+
+        Override this to load it from the real store.
+        """
+        return self.chat(connector, agent, mode, chat.conversation_id, await chat.history())
+
+    @abstractmethod
+    async def stored(self, chat: Chat) -> str | bytes:
+        """All that the store holds of the conversation, raw: every snapshot, write and field."""
+
+    def usage(self, chat: Chat, events: Sequence[object]) -> int:
+        """The tokens of the last run by the framework's own count. `events` are that run's."""
+        raise NotImplementedError
+
+    async def replay(
+        self, agent: Any, mode: Mode, history: Sequence[Message], message: str, conversation_id: str
+    ) -> tuple[str, object]:
+        """Run a turn as for a browser, which passes the history in itself, with nothing stored.
+
+        Returns:
+            The reply, and the native history object that was passed in.
+        """
+        raise NotImplementedError
+
+    def refused_runs(self, agent: Any, message: str) -> Sequence[Callable[[], Awaitable[object]]]:
+        """One attempt to send the message in each way of running that the connector refuses."""
+        raise NotImplementedError
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Release the clients and stores."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+async def off_loop(
+    steps: Generator[T, None, None], thread: Executor | None = None
+) -> AsyncGenerator[T, None]:
+    """Step a sync run as a sync caller would: on one thread with no loop, in one context."""
+    loop, context, end = asyncio.get_running_loop(), contextvars.copy_context(), object()
+    with nullcontext(thread) if thread else ThreadPoolExecutor(1) as executor:
+
+        def step(function: Callable[..., Any], *args: Any) -> Awaitable[Any]:
+            return loop.run_in_executor(executor, context.run, function, *args)
+
+        try:
+            while (piece := await step(next, steps, end)) is not end:
+                yield piece
+        finally:
+            await step(steps.close)

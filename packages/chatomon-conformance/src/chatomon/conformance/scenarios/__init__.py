@@ -1,0 +1,15 @@
+"""The scenarios, a module for each topic. None of them knows a framework."""
+
+from importlib import import_module
+
+import pytest
+
+from chatomon.conformance.scenario import SCENARIOS
+
+__all__ = ["SCENARIOS"]
+
+_TOPICS = ("input",)
+
+for _topic in _TOPICS:
+    pytest.register_assert_rewrite(f"{__name__}.{_topic}")
+    import_module(f"{__name__}.{_topic}")

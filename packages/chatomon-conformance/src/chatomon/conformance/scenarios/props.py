@@ -1,0 +1,126 @@
+"""The texts, orbitals and tools that the scenarios share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from chatomon import Orbital, OrbitalContext, Verdict
+from chatomon.conformance.bench import Leak
+from chatomon.conformance.server import Reply, Request, ToolCall
+
+# Each is one ASCII word, so that no stream cuts it and no store escapes it.
+BANNED = "walrus"
+EMAIL = "kim@example.org"
+MASK = "EMAIL_REMOVED"
+GUIDANCE = "GUIDANCE_be_brief"
+CANNED = "Please call our help desk."
+
+
+class Check(Orbital):
+    """Gives what `decide` returns, and keeps the contexts that it was shown."""
+
+    calls_model = False
+
+    def __init__(self, decide: Callable[[OrbitalContext], Any], **options: Any) -> None:
+        super().__init__(**options)
+        self.decide = decide
+        self.seen: list[OrbitalContext] = []
+
+    @property
+    def messages(self) -> list[str]:
+        return [ctx.message for ctx in self.seen]
+
+    async def check(self, ctx: OrbitalContext) -> Verdict:
+        self.seen.append(ctx)
+        verdict: Verdict = self.decide(ctx)
+        return verdict
+
+
+def always(verdict: Verdict, name: str = "always") -> Check:
+    return Check(lambda ctx: verdict, name=name)
+
+
+def spy(name: str = "spy", **options: Any) -> Check:
+    return Check(lambda ctx: Verdict.allow(), name=name, **options)
+
+
+def ban(verdict: Verdict | None = None, name: str = "ban") -> Check:
+    """Gives the verdict, by default `block()`, to a text with the banned word."""
+    objection = verdict or Verdict.block(reason="banned")
+    return Check(lambda ctx: objection if BANNED in ctx.message else Verdict.allow(), name=name)
+
+
+def mask() -> Check:
+    return Check(masked, name="mask")
+
+
+def masked(ctx: OrbitalContext) -> Verdict:
+    if EMAIL not in ctx.message:
+        return Verdict.allow()
+    return Verdict.edit(ctx.message.replace(EMAIL, MASK), reason="masked")
+
+
+def broken(**options: Any) -> Check:
+    """Raises on the banned word, quoting the text."""
+
+    def decide(ctx: OrbitalContext) -> Verdict:
+        if BANNED in ctx.message:
+            raise RuntimeError(f"Cannot check {ctx.message}")
+        return Verdict.allow()
+
+    return Check(decide, name="broken", **options)
+
+
+class Order(BaseModel):
+    """An order."""
+
+    id: int
+    note: str
+
+
+class Depot:
+    """Two tools, one async and one sync, and a record of their runs."""
+
+    def __init__(self, status: Any = "In transit.") -> None:
+        self.runs: list[str] = []
+        """The argument of each run."""
+
+        async def track(parcel: str) -> Any:
+            """Say where a parcel is."""
+            self.runs.append(parcel)
+            return status
+
+        def save_note(text: str) -> str:
+            """Save a note for the driver."""
+            self.runs.append(text)
+            return "Noted."
+
+        self.tools: list[Callable[..., Any]] = [track, save_note]
+
+    def assert_ran(self, *arguments: str) -> None:
+        """The tools ran with these arguments, once each, and with no others."""
+        if extra := [run for run in self.runs if self.runs.count(run) > arguments.count(run)]:
+            raise Leak(f"A tool ran that should not have, with {extra}.")
+        assert sorted(self.runs) == sorted(arguments), f"The tools ran with {self.runs}."
+
+
+def track(parcel: str = "P1") -> ToolCall:
+    return ToolCall("track", {"parcel": parcel})
+
+
+def note(text: str) -> ToolCall:
+    return ToolCall("save_note", {"text": text})
+
+
+def calls(*tool_calls: ToolCall, text: str = "") -> Reply:
+    return Reply(text, tool_calls=tool_calls)
+
+
+def results(request: Request) -> list[str]:
+    """The tool results that a request holds."""
+    return [message.tool_result.text for message in request.messages if message.tool_result]
+
+
+def calls_in(request: Request) -> list[ToolCall]:
+    return [call for message in request.messages for call in message.tool_calls]

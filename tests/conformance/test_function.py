@@ -1,0 +1,6 @@
+from chatomon.conformance.suite import ConformanceSuite
+from tests.harnesses.function import FunctionHarness
+
+
+class TestFunction(ConformanceSuite):
+    harness = FunctionHarness

@@ -1,1 +1,5 @@
-"""chatomon guardrails for Google ADK apps."""
+"""Atoms as Google ADK apps."""
+
+from chatomon.connectors.adk.connector import ADKConnector
+
+__all__ = ["ADKConnector"]

@@ -1,0 +1,124 @@
+"""The connector."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.apps import App
+from google.adk.models import BaseLlm
+from google.adk.workflow import BaseNode
+
+from chatomon.connectors.adk import internals, model, refusals
+from chatomon.connectors.adk.chat import ADKChat
+from chatomon.connectors.adk.plugin import GuardPlugin, guard_of
+from chatomon.connectors.base import Connector, Guard, TurnMetadata
+from chatomon.errors import ChatomonConfigError
+from chatomon.schemas import Draft, Message, Question
+
+_APP_OPTIONS = App.model_fields.keys() - {"name", "root_agent"}
+
+
+class ADKConnector(Connector[App]):
+    """Builds an `App` whose root is an `LlmAgent` on `model`.
+
+    Args:
+        turn_metadata: Is given the run's `ReadonlyContext`.
+        options: For `LlmAgent`, or for `App` where they are its own, such as `plugins`.
+    """
+
+    def __init__(
+        self, model: str | BaseLlm, *, turn_metadata: TurnMetadata | None = None, **options: Any
+    ) -> None:
+        super().__init__(turn_metadata=turn_metadata)
+        if not model or not isinstance(model, str | BaseLlm):
+            raise ChatomonConfigError(
+                f"ADKConnector takes a model or its name, not {type(model).__name__}. For an agent "
+                "or an App, use ADKConnector.from_agent()."
+            )
+        self._app_options = {key: options.pop(key) for key in _APP_OPTIONS & options.keys()}
+        self._named = "name" in options
+        self._wraps = False
+        # An agent can have only one parent, and the caller's stay free for other connectors.
+        sub_agents = [agent.clone() for agent in options.pop("sub_agents", ())]
+        try:
+            self._root: BaseNode = LlmAgent(
+                **{"name": "atom", **options}, model=model, sub_agents=sub_agents
+            )
+        except ValueError as error:
+            raise ChatomonConfigError(f"ADK cannot make this agent: {error}") from error
+
+    @classmethod
+    def from_agent(
+        cls, agent: BaseNode | App, *, turn_metadata: TurnMetadata | None = None
+    ) -> Self:
+        """Guard a copy of an agent tree, a workflow or an App, with every agent that runs in it."""
+        root = agent.root_agent if isinstance(agent, App) else agent
+        if not isinstance(root, BaseNode):
+            raise ChatomonConfigError(
+                f"from_agent takes an ADK agent, workflow or App, not {type(agent).__name__}."
+            )
+        self = cls.__new__(cls)
+        Connector.__init__(self, turn_metadata=turn_metadata)
+        self._root, self._named, self._wraps = root, True, True
+        kept = (*_APP_OPTIONS, "name") if isinstance(agent, App) else ()
+        self._app_options = {key: getattr(agent, key) for key in kept}
+        return self
+
+    @property
+    def max_tokens(self) -> int | None:
+        config = getattr(self._root, "generate_content_config", None)
+        return config.max_output_tokens if config else None
+
+    def build(self, guard: Guard) -> App:
+        name = _identifier(guard.name)
+        plugins = self._app_options.get("plugins", ())
+        agents = list(_agents(self._root))
+        if any(isinstance(p, GuardPlugin) for p in plugins) or any(map(guard_of, agents)):
+            raise ChatomonConfigError(
+                "This agent is guarded already. Put all the orbitals in one atom, or call the "
+                "guarded agent through an AgentTool."
+            )
+        for agent in agents:
+            if isinstance(agent, LlmAgent):
+                refusals.check_agent(agent, guard.engine)
+        root_name = self._root.name if self._named else name
+        plugin = GuardPlugin(guard, instructed=None if self._wraps else root_name)
+        options = {"name": name, **self._app_options, "plugins": [plugin, *plugins]}
+        return App(root_agent=self._guarded_root(root_name, plugin), **options)
+
+    def _guarded_root(self, name: str, plugin: GuardPlugin) -> BaseNode:
+        if not isinstance(self._root, BaseAgent):
+            return internals.with_check(self._root, plugin.require)
+        root = self._root.clone({"name": name})
+        for agent in _agents(root):  # After a transfer, a run begins at a sub-agent.
+            agent.before_agent_callback = [plugin.require, *agent.canonical_before_agent_callbacks]
+        return root
+
+    async def ask(self, question: Question) -> Draft:
+        for agent in _agents(self._root):
+            if isinstance(agent, LlmAgent):
+                return await model.ask(agent.canonical_model, question)
+        raise ChatomonConfigError(
+            f"ctx.ask found no LlmAgent in {self._root.name!r}. Give the orbital its own model."
+        )
+
+    def chat(
+        self, agent: App, conversation_id: str | None = None, history: Sequence[Message] = ()
+    ) -> ADKChat:
+        return ADKChat(agent, conversation_id, history)
+
+
+def _agents(node: BaseNode) -> Iterator[BaseAgent]:
+    """The agents of a tree or a workflow, as far as they are known before it runs."""
+    if isinstance(node, BaseAgent):
+        yield node
+    graph = getattr(node, "graph", None)
+    for child in graph.nodes if graph else getattr(node, "sub_agents", ()):
+        yield from _agents(child)
+
+
+def _identifier(name: str) -> str:
+    """An atom's name, as ADK allows it for an agent and for an app."""
+    name = re.sub(r"\W", "_", name, flags=re.ASCII)
+    return name if name[0].isalpha() and name not in ("user", "model") else f"atom_{name}"

@@ -1,0 +1,170 @@
+"""The neutral chat, on a graph and on a guarded chat model."""
+
+from base64 import b64encode
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any, cast
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command, StateSnapshot, StateUpdate
+
+from chatomon import payload
+from chatomon.chat import Approval, Attachment, Chat, Finished, Parts
+from chatomon.connectors.langchain.graph import Graph
+from chatomon.connectors.langchain.messages import conversation, text_of
+from chatomon.connectors.langchain.resume import calls_under_review, waiting_calls
+from chatomon.connectors.langchain.unobserved import Input
+from chatomon.errors import ChatomonConfigError
+from chatomon.schemas import Message
+
+
+class GraphChat(Chat):
+    """A thread of the agent's checkpointer. An agent without one is given one in memory."""
+
+    def __init__(
+        self, agent: Graph, conversation_id: str | None, history: Sequence[Message]
+    ) -> None:
+        super().__init__(conversation_id)
+        self.agent = agent if agent.checkpointer else agent.copy({"checkpointer": InMemorySaver()})
+        self.config: RunnableConfig = {"configurable": {"thread_id": self.conversation_id}}
+        self._unstored = _native(history)
+
+    async def history(self) -> list[Message]:
+        return list(conversation((await self.state()).values.get("messages", ())))
+
+    async def state(self) -> StateSnapshot:
+        if self._unstored:  # It is trusted, so it goes in beneath the entry gate.
+            seed, self._unstored = StateUpdate({"messages": self._unstored}, "model"), []
+            await CompiledStateGraph.abulk_update_state(self.agent, self.config, [[seed]])
+        return await self.agent.aget_state(self.config)
+
+    async def run(
+        self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool
+    ) -> AsyncGenerator[str | Finished, None]:
+        input: Any = {"messages": [user_message(parts) for parts in messages]}
+        if approvals or self._unstored:
+            state = await self.state()
+            if approvals:
+                input = Command(
+                    resume=_resume(state, approvals), update=input if messages else None
+                )
+        shown = False
+        async with aclosing(self.execute(input, streamed)) as texts:
+            async for text in texts:
+                shown = True
+                yield text
+        state = await self.state()
+        finished = _finished(state)
+        if streamed and not (shown and isinstance(state.values["messages"][-1], AIMessage)):
+            yield "" if finished.output is not None else finished.text
+        yield finished
+
+    async def execute(self, input: Any, streamed: bool) -> AsyncGenerator[str, None]:
+        """Run the graph, and yield the text that it streams."""
+        if not streamed:
+            self.observe(await self.agent.ainvoke(input, self.config))
+            return
+        events = self.agent.astream(input, self.config, stream_mode="messages")
+        async with aclosing(cast(AsyncGenerator[Any], events)):
+            async for event in events:
+                self.observe(event)
+                if isinstance(event[0], AIMessage) and (text := text_of(event[0])):
+                    yield text
+
+
+def _finished(state: StateSnapshot) -> Finished:
+    last, output = state.values["messages"][-1], state.values.get("structured_response")
+    if state.next:
+        waiting = waiting_calls(state)
+        asked = [c for each in state.interrupts for c in calls_under_review(each.value, waiting)]
+        text = text_of(last) if isinstance(last, AIMessage) else ""
+        return Finished(text, pending=tuple(asked or waiting))
+    if output is not None:
+        return Finished(payload.dumps(payload.plain(output)), output)
+    return Finished(text_of(last) if isinstance(last, AIMessage | ToolMessage) else "")
+
+
+def _resume(state: StateSnapshot, approvals: Sequence[Approval]) -> dict[str, Any] | None:
+    """A tool's own `interrupt()` is answered with a decision too, in the middleware's form."""
+    decisions = {approval.call.id: _decision(approval) for approval in approvals}
+    waiting, answers = waiting_calls(state), {}
+    unasked = iter(decisions.values())
+    for interrupt in state.interrupts:
+        calls = calls_under_review(interrupt.value, waiting)
+        if missing := [call.name for call in calls if call.id not in decisions]:
+            raise ChatomonConfigError(f"The call to {missing[0]} needs an Approval too.")
+        if calls and "action_requests" in interrupt.value:
+            answers[interrupt.id] = {"decisions": [decisions[call.id] for call in calls]}
+        elif answer := decisions[calls[0].id] if calls else next(unasked, None):
+            answers[interrupt.id] = answer
+    if not answers:
+        raise ChatomonConfigError("No call is waiting for an approval.")
+    return answers
+
+
+def _decision(approval: Approval) -> dict[str, Any]:
+    if not approval.approved:
+        return {"type": "reject", "message": approval.note}
+    if approval.arguments is None:
+        return {"type": "approve"}
+    edited = {"name": approval.call.name, "args": dict(approval.arguments)}
+    return {"type": "edit", "edited_action": edited}
+
+
+class ModelChat(Chat):
+    """A model stores nothing, so the chat keeps what the model has admitted."""
+
+    def __init__(
+        self, model: BaseChatModel, conversation_id: str | None, history: Sequence[Message]
+    ) -> None:
+        super().__init__(conversation_id)
+        self.model, self.messages = model, _native(history)
+
+    async def history(self) -> list[Message]:
+        return list(conversation(self.messages))
+
+    async def run(
+        self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool
+    ) -> AsyncGenerator[str | Finished, None]:
+        if approvals:
+            raise ChatomonConfigError("A chat model runs no tools, so it takes no approvals.")
+        given: Any = Input([*self.messages, *map(user_message, messages)])
+        config: RunnableConfig = {"configurable": {"thread_id": self.conversation_id}}
+        if streamed:
+            texts = []
+            chunks = self.model.astream(given, config)
+            async with aclosing(cast(AsyncGenerator[AIMessage], chunks)):
+                async for chunk in chunks:
+                    self.observe(chunk)
+                    texts.append(text_of(chunk))
+                    yield texts[-1]
+            reply = AIMessage("".join(texts))
+        else:
+            self.observe(reply := await self.model.ainvoke(given, config))
+        self.messages += [*given.value[len(self.messages) :], reply]
+        yield Finished(text_of(reply))
+
+
+def user_message(parts: Parts) -> HumanMessage:
+    if len(parts) == 1 and isinstance(parts[0], str):
+        return HumanMessage(parts[0])
+    return HumanMessage([_block(part) for part in parts])
+
+
+def _block(part: str | Attachment) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    family = part.media_type.partition("/")[0]
+    return {
+        "type": family if family in ("image", "audio", "video") else "file",
+        "base64": b64encode(part.data).decode(),
+        "mime_type": part.media_type,
+    }
+
+
+def _native(history: Sequence[Message]) -> list[BaseMessage]:
+    return [(HumanMessage if m.role == "user" else AIMessage)(m.content) for m in history]

@@ -1,0 +1,191 @@
+"""The compiled graph, with the entry gate in front of every way into it."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Sequence
+from contextlib import aclosing, closing
+from dataclasses import is_dataclass, replace
+from typing import Any, cast
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command, Send, StateSnapshot, StateUpdate
+from pydantic import BaseModel
+
+from chatomon import blocking
+from chatomon.connectors.base import Guard
+from chatomon.connectors.langchain import entry, updates
+from chatomon.connectors.langchain.messages import role_of
+from chatomon.connectors.langchain.resume import admit_resume
+from chatomon.connectors.langchain.run import Run, running
+from chatomon.connectors.langchain.thread import Thread
+from chatomon.connectors.langchain.unobserved import Input, echoing_admitted, unobserved
+from chatomon.errors import ChatomonConfigError
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+_END = object()
+
+
+class GuardedGraph(Graph):
+    """`invoke`, `batch`, the event streams and `update_state` all lead to the methods here."""
+
+    def __init__(self, *, guard: Guard, **attributes: Any) -> None:
+        super().__init__(**attributes)
+        self.guard = guard
+
+    @classmethod
+    def round(cls, graph: Graph, guard: Guard) -> "GuardedGraph":
+        """A copy, made as the graph's own `copy` makes one."""
+        return cls(guard=guard, **{k: v for k, v in vars(graph).items() if k != "__orig_class__"})
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Iterator[Any]:
+        visit = _Visit(self, config, kw, sync=True)
+        with visit.run.turn:
+            admitted = blocking.run(visit.enter(input))
+            chunks = super().stream(admitted, visit.thread.config_for_run(), **kw)
+            with closing(cast(Generator[Any], chunks)):
+                while True:
+                    token = running.set(visit.run)  # Only for the step: the reader is not in it.
+                    try:
+                        chunk = next(chunks, _END)
+                    except GraphBubbleUp as signal:
+                        blocking.run(visit.hand_over(signal))
+                        raise
+                    finally:
+                        running.reset(token)
+                    if chunk is _END:
+                        break
+                    yield chunk
+            blocking.run(visit.leave())
+
+    async def astream(
+        self, input: Any, config: RunnableConfig | None = None, **kw: Any
+    ) -> AsyncIterator[Any]:
+        visit = _Visit(self, config, kw, sync=False)
+        async with visit.run.turn:
+            admitted = await visit.enter(input)
+            chunks = super().astream(admitted, visit.thread.config_for_run(), **kw)
+            async with aclosing(cast(AsyncGenerator[Any], chunks)):
+                while True:
+                    token = running.set(visit.run)
+                    try:
+                        chunk = await anext(chunks, _END)
+                    except GraphBubbleUp as signal:
+                        await visit.hand_over(signal)
+                        raise
+                    finally:
+                        running.reset(token)
+                    if chunk is _END:
+                        break
+                    yield chunk
+            await visit.leave()
+
+    def astream_events(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Any:
+        if kw.get("version") == "v3":  # It does not echo its input.
+            return super().astream_events(input, config, **kw)
+        given: Any = Input(input)
+        return echoing_admitted(super().astream_events(given, config, **kw), given)
+
+    def bulk_update_state(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        admitted = blocking.run(self._admit_updates(config, supersteps, sync=True))
+        return super().bulk_update_state(config, admitted)
+
+    async def abulk_update_state(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        admitted = await self._admit_updates(config, supersteps, sync=False)
+        return await super().abulk_update_state(config, admitted)
+
+    async def _admit_updates(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]], sync: bool
+    ) -> list[list[StateUpdate]]:
+        """An update that brings a user's or a tool's words is checked, and reported, as a turn."""
+
+        async def gate(given: list[BaseMessage]) -> list[BaseMessage]:
+            if not any(role_of(message) in ("user", "tool") for message in given):
+                return given
+            visit = _Visit(self, config, {}, sync)
+            async with visit.run.turn as turn:
+                return await unobserved(entry.admit(turn, given, await visit.thread.messages()))
+
+        async def admit(values: Any, as_node: str | None = None, *rest: Any) -> StateUpdate:
+            if as_node == "__copy__" and isinstance(values, list):  # A fork, with its own updates.
+                return StateUpdate(cast(Any, [(await admit(*u))[:2] for u in values]), as_node)
+            return StateUpdate(await updates.through(gate, values), as_node, *rest)
+
+        return [[await admit(*update) for update in step] for step in supersteps]
+
+
+class _Visit:
+    """What happens before and after one run of the graph."""
+
+    def __init__(
+        self, graph: GuardedGraph, config: RunnableConfig | None, kw: dict[str, Any], sync: bool
+    ) -> None:
+        self.thread = thread = Thread(graph, config, sync)
+        self.stops_at_nodes = bool(
+            graph.interrupt_before_nodes
+            or graph.interrupt_after_nodes
+            or kw.get("interrupt_before")
+            or kw.get("interrupt_after")
+        )
+        context = _coerced(kw.get("context"), graph.context_schema)
+        turn = graph.guard.start_turn(
+            thread.id, thread.outer_context if context is None else context
+        )
+        self.run = Run(graph.guard, turn)
+        self.entered = False
+
+    async def enter(self, input: Any) -> Any:
+        given = input if isinstance(input, Input) else Input(input)
+        raw, given.value = given.value, None
+        resume = raw.resume if isinstance(raw, Command) else None
+        state = None if resume is None else await self.thread.state()
+        stored = state.values.get("messages", ()) if state else await self.thread.messages()
+        given.value = await unobserved(self._admit(raw, stored, state))
+        return given.value
+
+    async def _admit(
+        self, input: Any, stored: Sequence[BaseMessage], state: StateSnapshot | None
+    ) -> Any:
+        async def gate(given: list[BaseMessage]) -> list[BaseMessage]:
+            self.entered = True
+            return await entry.admit(self.run.turn, given, stored)
+
+        admitted = await updates.through(gate, input)
+        if not self.entered:
+            await gate([])
+        if isinstance(admitted, Command):
+            _refuse_sends(admitted)
+            if admitted.resume is not None:
+                return replace(
+                    admitted, resume=await admit_resume(self.run, admitted.resume, state)
+                )
+        return admitted
+
+    async def leave(self) -> None:
+        if self.stops_at_nodes and (state := await self.thread.state(latest=True)) and state.next:
+            self.run.turn.pause()
+
+    async def hand_over(self, signal: GraphBubbleUp) -> None:
+        """A graph inside another pauses, or hands control back, by an exception."""
+        if isinstance(signal, GraphInterrupt):
+            self.run.turn.pause()
+        await self.run.turn.close()
+
+
+def _coerced(context: Any, schema: Any) -> Any:
+    """The context as nodes will get it."""
+    is_class = isinstance(schema, type) and (is_dataclass(schema) or issubclass(schema, BaseModel))
+    return schema(**context) if is_class and isinstance(context, dict) else context
+
+
+def _refuse_sends(command: Command[Any]) -> None:
+    targets = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
+    if any(isinstance(target, Send) for target in targets):
+        raise ChatomonConfigError(
+            "A Send gives a node its input directly, where no check sees it. Put the messages in "
+            'Command(update={"messages": [...]}), and name the node in goto.'
+        )

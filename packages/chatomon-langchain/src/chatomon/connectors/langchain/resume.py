@@ -1,0 +1,97 @@
+"""The gate before storage, for the value of `Command(resume=...)`, which is saved as it comes."""
+
+from typing import Any
+
+from langgraph.types import StateSnapshot
+
+from chatomon import engine
+from chatomon.connectors.langchain.messages import calls_in, role_of
+from chatomon.connectors.langchain.run import Run
+from chatomon.engine import wording
+from chatomon.schemas import ToolCall
+
+_NO_CALL = ToolCall("interrupt")
+
+
+async def admit_resume(run: Run, value: Any, state: StateSnapshot | None) -> Any:
+    """The value as it may be stored: one answer, or a dict of them by interrupt id."""
+    asked = {interrupt.id: interrupt.value for interrupt in state.interrupts} if state else {}
+    waiting = waiting_calls(state) if state else []
+    if isinstance(value, dict) and not asked.keys().isdisjoint(value):
+        return {k: await _answer(run, v, asked.get(k), waiting) for k, v in value.items()}
+    return await _answer(run, value, next(iter(asked.values()), None), waiting)
+
+
+def waiting_calls(state: StateSnapshot) -> list[ToolCall]:
+    """The calls of the last response that have no result."""
+    answered = set()
+    for message in reversed(state.values.get("messages", ())):
+        if role_of(message) == "assistant":
+            return [call for call in calls_in(message) if call.id not in answered]
+        answered.add(getattr(message, "tool_call_id", None))
+    return []
+
+
+def calls_under_review(question: Any, waiting: list[ToolCall]) -> list[ToolCall]:
+    """The calls that an interrupt of `HumanInTheLoopMiddleware` asks about, in its order."""
+    match question:
+        case {"type": "tool_approval", "tool_call_id": call_id, "name": name, "args": arguments}:
+            return [ToolCall(name, arguments, call_id)]
+        case {"action_requests": actions, "review_configs": _}:
+            left, calls = list(waiting), []
+            for action in actions:
+                asked = ToolCall(action["name"], action["args"])
+                same = (c for c in left if (c.name, c.arguments) == (asked.name, asked.arguments))
+                calls.append(call := next(same, asked))
+                left = [other for other in left if other is not call]
+            return calls
+    return []
+
+
+async def _answer(run: Run, answer: Any, question: Any, waiting: list[ToolCall]) -> Any:
+    calls = calls_under_review(question, waiting)
+    match answer:
+        case {"decisions": [*decisions]} if calls and len(decisions) == len(calls):
+            reviews = zip(decisions, calls, question["review_configs"], strict=True)
+            return {
+                "decisions": [
+                    await _decision(run, decision, call, "reject" in review["allowed_decisions"])
+                    for decision, call, review in reviews
+                ]
+            }
+        case {"type": str()} if len(calls) == 1:
+            return await _decision(run, answer, calls[0], may_reject=True)
+    return await _notes(run, answer, waiting[0] if waiting else _NO_CALL)
+
+
+async def _decision(run: Run, decision: Any, call: ToolCall, may_reject: bool) -> Any:
+    match decision:
+        case {"type": "approve"}:
+            return {"type": "approve"}
+        case {"type": "edit", "edited_action": {"name": name, "args": arguments}}:
+            cleared = await engine.clear_call(run.turn, engine.read_call(name, arguments, call.id))
+            if isinstance(cleared, ToolCall):
+                edited = {"name": name, "args": dict(cleared.arguments)}
+                return {"type": "edit", "edited_action": edited}
+            run.refused.add(call.id)
+            run.answered.add(call.id)
+            if may_reject:
+                return {"type": "reject", "message": wording.NOT_RUN}
+            return {"type": "edit", "edited_action": {"name": name, "args": {}}}
+        case {"type": "reject" | "respond" as kind}:
+            run.answered.add(call.id)
+            if not (note := decision.get("message")):
+                return {"type": kind} if kind == "reject" else {"type": kind, "message": ""}
+            return {"type": kind, "message": await engine.screen_note(run.turn, call, note)}
+    return await _notes(run, decision, call)
+
+
+async def _notes(run: Run, value: Any, call: ToolCall) -> Any:
+    """Screen each text by itself, so that the decision beside it stands."""
+    if value is None or isinstance(value, int | float):
+        return value
+    if type(value) is dict:
+        return {key: await _notes(run, item, call) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)([await _notes(run, item, call) for item in value])
+    return await engine.screen_note(run.turn, call, value)

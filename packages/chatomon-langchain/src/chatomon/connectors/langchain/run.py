@@ -1,0 +1,35 @@
+"""The run that is under way, for the gates inside a graph."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from langchain_core.messages import BaseMessage
+
+from chatomon.connectors.base import Guard
+from chatomon.engine import Turn
+from chatomon.errors import ChatomonConfigError
+
+
+@dataclass(slots=True)
+class Run:
+    guard: Guard
+    turn: Turn
+    replies: list[tuple[BaseMessage, str]] = field(default_factory=list)
+    """What the model gate has given, each with its text: a middleware may change it in place."""
+    answered: set[str] = field(default_factory=set)
+    """The ids of calls that an approver has answered, in words that are checked."""
+    refused: set[str] = field(default_factory=set)
+    """The ids of calls that must not run, because an approver's arguments were blocked."""
+
+
+running: ContextVar[Run | None] = ContextVar("chatomon_langchain_run", default=None)
+
+
+def current_run(guard: Guard) -> Run:
+    run = running.get()
+    if run is None or run.guard is not guard:
+        raise ChatomonConfigError(
+            "A part of a guarded agent was run by itself, where its input is not checked. Run the "
+            "graph that build() returned, not its nodes or a graph compiled from its builder."
+        )
+    return run

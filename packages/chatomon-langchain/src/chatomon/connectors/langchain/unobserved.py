@@ -1,0 +1,39 @@
+"""Keeps what is not yet checked away from the run's callbacks, streams and checkpoints.
+
+Whatever LangChain code runs inside a node inherits all three, through a context variable. That
+would include the model that writes a draft, and any model or graph that an orbital consults.
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+T = TypeVar("T")
+
+
+async def unobserved(work: Awaitable[T]) -> T:
+    token = var_child_runnable_config.set(None)
+    try:
+        return await work
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+@dataclass(repr=False)
+class Input:
+    """A run's input, which the entry gate replaces with what it has admitted."""
+
+    value: Any
+
+
+async def echoing_admitted(events: AsyncGenerator[Any, None], given: Input) -> AsyncIterator[Any]:
+    """`astream_events` puts its argument in the first event, whatever the run made of it."""
+    try:
+        async for event in events:
+            if event["data"].get("input") is given:
+                event["data"]["input"] = given.value
+            yield event
+    finally:
+        await events.aclose()

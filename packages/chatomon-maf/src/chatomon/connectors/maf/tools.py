@@ -1,0 +1,91 @@
+"""The gate round tools."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from agent_framework import Content, FunctionInvocationContext, FunctionMiddleware, FunctionTool
+from pydantic import BaseModel
+
+from chatomon import engine, payload
+from chatomon.connectors.maf.messages import result_text
+from chatomon.engine import Turn, wording
+from chatomon.schemas import ToolCall
+
+
+class ToolGate(FunctionMiddleware):
+    """One run's innermost function middleware.
+
+    Some results never pass through it: errors, denials, what other middleware supplies. The other
+    gates hand those to `sweep` before anything streams, stores or sends them.
+    """
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
+        self.calls: dict[str, ToolCall] = {}
+        """Those that this run may answer, by id."""
+        self.readable: set[tuple[str, str]] = set()
+        """The call id and the text of each result that needs no further check."""
+        self.runs = 0
+
+    async def process(
+        self, context: FunctionInvocationContext, call_next: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.runs += 1
+        call = self._call(context)
+        cleared = await engine.clear_call(self.turn, call, validator(context.function))
+        if isinstance(cleared, str):
+            context.result = cleared
+            self.readable.add((call.id, cleared))
+            return
+        if cleared is not call:
+            context.arguments = dict(cleared.arguments)
+        self.calls[call.id] = cleared
+        known = set(context.metadata)
+        with self.turn.in_tool():
+            await call_next()
+        if self.turn.engine.sees_results:
+            result = Content.from_function_result(call.id, result=context.result)
+            if await self._screen(result):
+                context.result = result.items
+                # An MCP tool leaves a second copy of its result here, to be stored with the first.
+                for key in context.metadata.keys() - known:
+                    del context.metadata[key]
+
+    async def sweep(self, contents: Iterable[Content]) -> None:
+        """Screen, in place, any results among these that have not been."""
+        if not self.turn.engine.sees_results:
+            return
+        for result in contents:
+            if result.type != "function_result":
+                continue
+            if (result.call_id, result_text(result)) not in self.readable:
+                await self._screen(result)
+            if result.exception and self.turn.engine.chains["tool_result"].enforced:
+                result.exception = result_text(result)  # Its own text has met no orbital.
+
+    async def _screen(self, result: Content) -> bool:
+        """Returns whether the result was changed."""
+        call_id, text = result.call_id or "", result_text(result)
+        call = self.calls.get(call_id) or ToolCall("", id=call_id)
+        screened = await engine.screen_result(self.turn, call, text)
+        self.readable.add((call_id, screened))
+        if screened == text:
+            return False
+        media = [item for item in result.items or () if item.text is None]
+        withheld = screened == wording.RESULT_WITHHELD
+        result.items = [Content.from_text(screened), *(() if withheld else media)]
+        result.result, result.raw_representation = screened, None
+        return True
+
+    def _call(self, context: FunctionInvocationContext) -> ToolCall:
+        """The call as it is about to run: the model's own, unless something has changed it."""
+        name, arguments = context.function.name, payload.plain(context.arguments)
+        call = ToolCall(name, arguments, context.metadata["call_id"])
+        drafted = self.calls.get(call.id)
+        return drafted if drafted == call else call
+
+
+def validator(tool: Any) -> payload.Validator | None:
+    """The schema of a tool's arguments, where it is a model with fields."""
+    model: type[BaseModel] | None = tool.input_model if isinstance(tool, FunctionTool) else None
+    return model.model_validate_json if model and model.model_fields else None

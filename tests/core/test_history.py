@@ -1,9 +1,9 @@
 """History that the caller passes in, and the cache that spares checking it again."""
 
 from chatomon import Verdict, orbital, turn_scope
-from chatomon.engine import memory, wording
+from chatomon.engine import memory, review_result, wording
 from chatomon.orbitals import TurnLimitOrbital
-from chatomon.schemas import Message
+from chatomon.schemas import Message, ToolCall
 from tests.core.helpers import Model, WordMask, atom, banning, saying
 
 
@@ -105,3 +105,19 @@ async def test_the_cache_is_bounded(monkeypatch):
     seen.clear()
     await agent.run("hi", history=said("0", "99"))
     assert [ctx.message for ctx in seen] == ["0", "hi"]
+
+
+async def test_old_tool_results_are_cleaned_once_and_decide_nothing():
+    seen = []
+    chain = [saying(Verdict.allow(), seen=seen), WordMask(), banning("bad", Verdict.block("No."))]
+    engine = atom(tool_result_orbitals=chain).engine()
+    for _ in range(2):
+        turn = engine.start_turn()
+        old = [{"a": "walrus"}, "bad", "fine"]
+        assert [await review_result(turn, ToolCall("f"), result) for result in old] == [
+            {"a": "***"},
+            wording.RESULT_WITHHELD,
+            "fine",
+        ]
+        assert (await engine.finish_turn(turn)).outcome == "answered"
+    assert [ctx.replayed for ctx in seen] == [True] * 3

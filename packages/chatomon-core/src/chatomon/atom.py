@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 from chatomon import settings
@@ -120,6 +120,12 @@ class Atom(Generic[Agent]):
         given = {f.name: getattr(self, f.name) for f in fields(self)}
         del given["connector"], given["instructions"]
         return Engine(atom_name=settings.text("name", given.pop("name")), **given)
+
+    def unobserved(self, capture_content: CaptureContent = "none") -> "Atom[Agent]":
+        """A copy for tests and tools, whose turns stay out of this atom's `on_turn`."""
+        return replace(
+            self, on_turn=None, capture_content=capture_content, capture_key=None, redactor=None
+        )
 
     def chat(self, conversation_id: str | None = None, history: Sequence[Message] = ()) -> Chat:
         """Build the agent, and open a neutral chat on it."""

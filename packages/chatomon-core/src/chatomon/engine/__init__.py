@@ -16,7 +16,14 @@ from chatomon.engine.engine import Decision, Engine
 from chatomon.engine.entry import Change, admit
 from chatomon.engine.model import respond, screen_reply, stream
 from chatomon.engine.nucleus import Aside, Nucleus, Reply, Request
-from chatomon.engine.tools import clear_call, read_call, screen_note, screen_result, unanswered
+from chatomon.engine.tools import (
+    clear_call,
+    read_call,
+    review_result,
+    screen_note,
+    screen_result,
+    unanswered,
+)
 from chatomon.engine.turn import Turn
 
 __all__ = [
@@ -32,6 +39,7 @@ __all__ = [
     "clear_call",
     "read_call",
     "respond",
+    "review_result",
     "screen_note",
     "screen_reply",
     "screen_result",

@@ -1,14 +1,13 @@
 """The gate before storage: decides what of the user's text may be stored and read."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 
 from chatomon import payload
 from chatomon.engine import wording
+from chatomon.engine.memory import UNDECIDED, Keys, Undecided, keys_for
 from chatomon.engine.memory import Change as Change
-from chatomon.engine.memory import Keys, Undecided
 from chatomon.engine.rules import Ruling
 from chatomon.engine.turn import Turn
 from chatomon.schemas import History, Message, ToolResult, Verdict
@@ -68,8 +67,7 @@ class _Gate:
         self.changes: dict[int, Change] = {}
         self.keys: Keys | None = None
         if turn.engine.check_history and self.chain.enforced:
-            with suppress(TypeError, ValueError):
-                self.keys = Keys(turn.conversation_id, turn.metadata)
+            self.keys = keys_for(turn.conversation_id, turn.metadata)
 
     def before(self, position: int) -> History:
         return History(partial(_joined, self.stored, self.messages, position))
@@ -80,7 +78,7 @@ class _Gate:
         for position, message in enumerate(self.messages[:count]):
             if message.role != "user" or self._is_placeholder(message):
                 continue
-            decided = recall(keys.of(message)) if keys else Undecided()
+            decided = recall(keys.of(message.content, message.attachments)) if keys else UNDECIDED
             if isinstance(decided, Undecided):
                 ruling = await self._rule(position, replayed=True)
                 if ruling.stop and ruling.stop.failed:
@@ -128,10 +126,9 @@ class _Gate:
             if change and not change.text.strip() and not message.attachments:
                 change = self.placeholder  # Providers reject an empty message.
         if self.keys and ruling.lasting:
-            self.memory.remember(self.keys.of(message), change)
+            self.memory.remember(self.keys.of(message.content, message.attachments), change)
             if change and not change.withheld:  # A caller may resend either form.
-                edited = Message("user", change.text, message.attachments)
-                self.memory.remember(self.keys.of(edited), None)
+                self.memory.remember(self.keys.of(change.text, message.attachments), None)
         return change
 
     def _apply(self, position: int, change: Change) -> None:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, Final
 
-from chatomon.schemas import Message
-
 CAPACITY = 16_000_000
 """Roughly the bytes in each of two generations."""
 _ENTRY_BYTES = 100
@@ -58,19 +56,27 @@ class Memory:
         self._recent[key] = decided
 
 
-class Keys:
-    """Digests of messages within one conversation and one set of metadata."""
-
-    def __init__(self, conversation_id: str | None, metadata: Mapping[str, Any]) -> None:
-        """Raises `ValueError` or `TypeError` for metadata that has no JSON form to go by."""
+def keys_for(conversation_id: str | None, metadata: Mapping[str, Any]) -> "Keys | None":
+    """None for metadata that has no JSON form to go by: nothing is remembered under it."""
+    try:
         scope = json.dumps(metadata, sort_keys=True, default=_strictly_plain) if metadata else ""
-        self._start = blake2b(f"{conversation_id!r}{scope}\0".encode(), digest_size=16)
+    except (TypeError, ValueError):
+        return None
+    return Keys(f"{conversation_id!r}{scope}")
 
-    def of(self, message: Message) -> bytes:
+
+class Keys:
+    """Digests of texts within one conversation and one set of metadata."""
+
+    def __init__(self, scope: str) -> None:
+        self._start = blake2b(f"{scope}\0".encode(), digest_size=16)
+
+    def of(self, text: str, about: object = ()) -> bytes:
+        """`about` is whatever else a check is told: attachments, or the call behind a result."""
         hashed = self._start.copy()
-        hashed.update(message.content.encode("utf-8", "surrogatepass"))
-        if message.attachments:
-            hashed.update(b"\xff" + ascii(message.attachments).encode())
+        hashed.update(text.encode("utf-8", "surrogatepass"))
+        if about:
+            hashed.update(b"\xff" + ascii(about).encode())
         return hashed.digest()
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from chatomon import payload
 from chatomon.engine import wording
+from chatomon.engine.memory import UNDECIDED, Change, Undecided, keys_for
 from chatomon.engine.rules import Stop
 from chatomon.engine.turn import Turn
 from chatomon.schemas import ToolCall, ToolResult
@@ -135,10 +136,43 @@ async def _screen(turn: Turn, call: ToolCall, value: Any, notice: str) -> tuple[
     _guide(turn, ruling.guidance)
     if ruling.text == text:
         return value, text
+    return _edited(value, ruling.text), ruling.text
+
+
+async def review_result(turn: Turn, call: ToolCall, result: Any) -> Any:
+    """`screen_result`, for an earlier turn's result in history that the caller passed in.
+
+    A browser resends the raw results of its own tools. As with old messages, the ruling is
+    remembered, and only an error affects the present turn.
+    """
+    chain, memory = turn.engine.chains["tool_result"], turn.engine.memory
+    if not (turn.engine.check_history and chain.enforced):
+        return result
+    text, form = payload.render(result)
+    if text in wording.NOTICES:
+        return result
+    keys = keys_for(turn.conversation_id, turn.metadata)
+    key = keys.of(text, (call.name, call.arguments)) if keys else None
+    change = memory.recall(key) if key else UNDECIDED
+    if isinstance(change, Undecided):
+        if turn.ending:  # The model will read nothing.
+            return result
+        ruling = await chain.run(turn, payload.storable(text), form, tool=call, replayed=True)
+        if ruling.stop and ruling.stop.failed:
+            turn.end(ruling.stop)
+            return result
+        screened = wording.RESULT_WITHHELD if ruling.stop else ruling.text
+        change = None if screened == text else Change(screened)
+        if key and ruling.lasting:
+            memory.remember(key, change)
+    return _edited(result, change.text) if change else result
+
+
+def _edited(value: Any, text: str) -> Any:
     if not isinstance(value, str):
         with suppress(ValueError):
-            return payload.loads(ruling.text), ruling.text
-    return ruling.text, ruling.text
+            return payload.loads(text)
+    return text
 
 
 def _withhold(turn: Turn, stop: Stop) -> None:

@@ -22,3 +22,4 @@ RESULT_WITHHELD = "[The tool did run, but its result was withheld.]"
 NOTE_WITHHELD = "[The approver's note was withheld.]"
 NOT_RUN = "[This call was refused, and the tool did not run.]"
 INTERRUPTED = "[This call was interrupted, outcome unknown.]"
+NOTICES = (RESULT_WITHHELD, NOTE_WITHHELD, NOT_RUN, INTERRUPTED)

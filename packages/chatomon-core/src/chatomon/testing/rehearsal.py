@@ -4,7 +4,7 @@ import inspect
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
@@ -112,10 +112,7 @@ class Rehearsal:
         """The conversation as stored."""
         self.conversation_id = conversation_id or token_hex(16)
         self._atom, self._metadata, self._typed, self._live = atom, metadata, typed, live
-        observed = replace(
-            atom, on_turn=None, capture_content="full", capture_key=None, redactor=None
-        )
-        self._engine = observed.engine()
+        self._engine = atom.unobserved("full").engine()
         self._waiting: list[tuple[ToolCall, Call]] = []
         self._steps: Sequence[ToolResult] = ()
 

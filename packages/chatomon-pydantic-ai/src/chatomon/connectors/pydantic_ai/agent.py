@@ -5,6 +5,9 @@ from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any, NoReturn
 
+from pydantic_ai import Agent, AgentRun
+from pydantic_ai.capabilities import AbstractCapability, Instrumentation
+
 from chatomon.connectors.base import Guard
 from chatomon.connectors.pydantic_ai import entry, internals, outputs
 from chatomon.connectors.pydantic_ai.hooks import Backstop, Gates
@@ -12,8 +15,12 @@ from chatomon.connectors.pydantic_ai.messages import Content
 from chatomon.connectors.pydantic_ai.model import Judge, max_tokens
 from chatomon.connectors.pydantic_ai.run import Run
 from chatomon.errors import ChatomonConfigError
-from pydantic_ai import Agent, AgentRun
-from pydantic_ai.capabilities import AbstractCapability, Instrumentation
+
+_EVERY_TURN = (
+    *("before_run", "wrap_run", "after_run", "before_node_run", "after_node_run"),
+    *("prepare_model_request", "wrap_model_request", "after_model_request"),
+    *("before_output_process", "wrap_output_process", "after_output_process"),
+)
 
 
 class GuardedAgent(Agent[Any, Any]):
@@ -32,6 +39,7 @@ class GuardedAgent(Agent[Any, Any]):
             prompt = await entry.enter(turn, user_prompt, options, internals.output_tools(self))
             options["capabilities"] = self._run_capabilities(run, options)
             async with super().iter(prompt, **options) as native:
+                turn.anchor()
                 run.native, run_id = native, native.run_id
                 if runs.setdefault(run_id, run) is not run:
                     raise ChatomonConfigError(f"A run with the run_id {run_id!r} is under way.")
@@ -51,9 +59,8 @@ class GuardedAgent(Agent[Any, Any]):
         ours: list[Any] = []
         if not any(leaf is self._gates for leaf in present):  # `override` has replaced them.
             ours.append(self._gates)
-        others = {type(leaf) for leaf in present} - _never_answer()
-        if others or options.get("spec") or any(map(callable, given)):
-            ours.append(Backstop(run, list(others)))
+        if _others(present) or options.get("spec") or any(map(callable, given)):
+            ours.append(Backstop(run))
         return given + ours
 
     def realtime(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -68,6 +75,8 @@ def guarded(original: Agent[Any, Any], guard: Guard) -> GuardedAgent:
     gates = Gates()
     agent = internals.clone(original, _guarded_class(type(original)), gates)
     agent._guard, agent._gates = guard, gates
+    if {type(leaf) for leaf in _leaves(original.root_capability)} == _in_every_agent():
+        _dispatch_directly(agent.root_capability, gates)
     agent.name = original.name or guard.name
     if guard.instructions:
         internals.append_instructions(agent, guard.instructions)
@@ -91,8 +100,23 @@ def _leaves(*capabilities: object) -> list[AbstractCapability[Any]]:
     return leaves
 
 
+def _dispatch_directly(root: AbstractCapability[Any], gates: Gates) -> None:
+    """Point the hooks that no other member of `root` implements straight at the gates.
+
+    PydanticAI copies the run's context for each member at each hook, implemented or not, which
+    costs more than all our checks. A run with further capabilities gets a new, ordinary root.
+    """
+    others = [type(leaf) for leaf in _leaves(root) if leaf is not gates]
+    for hook in _EVERY_TURN:
+        if all(getattr(other, hook) is getattr(AbstractCapability, hook) for other in others):
+            vars(root)[hook] = getattr(gates, hook)
+
+
+def _others(leaves: list[AbstractCapability[Any]]) -> bool:
+    """Whether any of these might answer in the model's place."""
+    return bool(set(map(type, leaves)) - _in_every_agent() - {Instrumentation, Gates})
+
+
 @cache
-def _never_answer() -> frozenset[type]:
-    """The capabilities that are known to leave every response to the model."""
-    in_every_agent = map(type, _leaves(Agent().root_capability))
-    return frozenset({*in_every_agent, Instrumentation, Gates})
+def _in_every_agent() -> frozenset[type]:
+    return frozenset(map(type, _leaves(Agent().root_capability)))

@@ -4,17 +4,6 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from chatomon import payload
-from chatomon.chat import Approval, Chat, Finished, Parts
-from chatomon.connectors.pydantic_ai import internals
-from chatomon.connectors.pydantic_ai.messages import (
-    Content,
-    call_of,
-    read_messages,
-    reply_text,
-    write_message,
-)
-from chatomon.schemas import Message
 from pydantic_ai import (
     Agent,
     AgentRunResult,
@@ -36,6 +25,18 @@ from pydantic_ai.messages import (
     TextPartDelta,
     UserPromptPart,
 )
+
+from chatomon import payload
+from chatomon.chat import Approval, Chat, Finished, Parts
+from chatomon.connectors.pydantic_ai import internals
+from chatomon.connectors.pydantic_ai.messages import (
+    Content,
+    call_of,
+    read_messages,
+    reply_text,
+    write_message,
+)
+from chatomon.schemas import Message
 
 Options = dict[str, Any]
 
@@ -69,8 +70,9 @@ class PydanticAIChat(Chat):
         conversation = await self.load()
         # Limits are on the usage that a conversation carries, and are meant for one turn.
         conversation.usage = type(conversation.usage)()
-        *earlier, prompt = [_content(parts) for parts in messages] or [None]
-        conversation.messages += [ModelRequest([UserPromptPart(text)]) for text in earlier if text]
+        new = [_content(parts) for parts in messages]
+        prompt = new.pop() if new else None
+        conversation.messages += [ModelRequest([UserPromptPart(content)]) for content in new]
         options: Options = {"user_prompt": prompt, "conversation": conversation}
         if approvals:
             decisions = {approval.call.id: _decision(approval) for approval in approvals}

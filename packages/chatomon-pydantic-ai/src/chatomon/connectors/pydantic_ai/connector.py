@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+from pydantic_ai import Agent
+from pydantic_ai.models import KnownModelName, Model
+
 from chatomon.connectors.base import Connector, Guard, TurnMetadata
 from chatomon.connectors.pydantic_ai.agent import guarded, is_guarded
 from chatomon.connectors.pydantic_ai.chat import PydanticAIChat
 from chatomon.connectors.pydantic_ai.model import ask, max_tokens
 from chatomon.errors import ChatomonConfigError
 from chatomon.schemas import Draft, Message, Question
-from pydantic_ai import Agent
-from pydantic_ai.models import KnownModelName, Model
 
 
 class PydanticAIConnector(Connector[Agent[Any, Any]]):

@@ -6,6 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from pydantic_ai import DeferredToolResults, RunContext
+from pydantic_ai.conversation import Conversation
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolReturnPart
+
 from chatomon import engine, payload
 from chatomon.connectors.pydantic_ai import internals, tools
 from chatomon.connectors.pydantic_ai.messages import (
@@ -21,9 +25,6 @@ from chatomon.connectors.pydantic_ai.messages import (
 from chatomon.connectors.pydantic_ai.run import Run
 from chatomon.engine import Change, Turn, wording
 from chatomon.schemas import History, ToolResult
-from pydantic_ai import DeferredToolResults, RunContext
-from pydantic_ai.conversation import Conversation
-from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolReturnPart
 
 Options = dict[str, Any]
 """The keywords of `Agent.iter`."""
@@ -75,14 +76,15 @@ async def enter(
     _apply(changes, located, messages)
 
     if turn.engine.sees_results:
-        await _screen_new_results(turn, messages, new_from)
+        start = stored if turn.engine.chains["tool_result"].enforced else new_from
+        await _screen_results(turn, messages, start, new_from)
         if answers is not None and (asked := _last_response(messages)) is not None:
             calls = _calls(messages[asked])
             options["deferred_tool_results"] = await tools.screen_answers(turn, calls, answers)
     if conversation and conversation.revision:
         # A UI adapter may save its own references to the messages that it added to a loaded one.
         for theirs, ours in zip(given[new_from:], messages[new_from:], strict=True):
-            theirs.parts = ours.parts  # type: ignore[assignment]
+            theirs.parts = ours.parts
     if new and answers is None:
         _close_open_calls(messages)
 
@@ -165,15 +167,18 @@ def _steps(messages: Sequence[ModelMessage], end: int) -> list[ToolResult]:
     return steps
 
 
-async def _screen_new_results(turn: Turn, messages: list[Any], new_from: int) -> None:
-    """Results that arrive as messages, as those of a browser's own tools do."""
-    asked = _last_response(messages)
-    calls = {} if asked is None else _calls(messages[asked])
-    for position in range(new_from, len(messages)):
-        request = messages[position]
-        if request.run_id is None and _results(request):
-            parts = [await tools.screen_part(turn, calls, part) for part in request.parts]
-            messages[position] = replace(request, parts=parts)
+async def _screen_results(turn: Turn, messages: list[Any], start: int, new_from: int) -> None:
+    """Results that no run has had: a browser sends those of its own tools, in every turn."""
+    last = _last_response(messages[:start])
+    calls = {} if last is None else _calls(messages[last])
+    for position in range(start, len(messages)):
+        message = messages[position]
+        if isinstance(message, ModelResponse):
+            calls = _calls(message)
+        elif message.run_id is None and _results(message):
+            check = engine.review_result if position < new_from else engine.screen_result
+            parts = [await tools.screen_part(check, turn, calls, part) for part in message.parts]
+            messages[position] = replace(message, parts=parts)
 
 
 def _close_open_calls(messages: list[ModelMessage]) -> None:

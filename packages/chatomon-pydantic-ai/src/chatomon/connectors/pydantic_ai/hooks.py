@@ -1,21 +1,10 @@
 """The capabilities that put the gates into a run."""
 
-from collections.abc import Sequence
+from abc import ABCMeta
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from pydantic_graph import End
-
-from chatomon import engine
-from chatomon.connectors.pydantic_ai import entry, internals, outputs, tools
-from chatomon.connectors.pydantic_ai.messages import read_draft
-from chatomon.connectors.pydantic_ai.model import GatedModel, Step
-from chatomon.connectors.pydantic_ai.run import Run
-from chatomon.engine import Request, wording
-from chatomon.errors import ChatomonConfigError
-from chatomon.schemas import Draft
-from chatomon.schemas.model import NO_USAGE
 from pydantic_ai import (
     AgentRunResult,
     DeferredToolRequests,
@@ -34,6 +23,17 @@ from pydantic_ai.exceptions import SkipModelRequest
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.output import OutputContext
+from pydantic_graph import End
+
+from chatomon import engine
+from chatomon.connectors.pydantic_ai import entry, internals, outputs, tools
+from chatomon.connectors.pydantic_ai.messages import read_draft
+from chatomon.connectors.pydantic_ai.model import GatedModel, Step
+from chatomon.connectors.pydantic_ai.run import Run
+from chatomon.engine import Request, wording
+from chatomon.errors import ChatomonConfigError
+from chatomon.schemas import Draft
+from chatomon.schemas.model import NO_USAGE
 
 Ctx = RunContext[Any]
 
@@ -105,7 +105,6 @@ class Gates(AbstractCapability[Any]):
     async def after_node_run(self, ctx: Ctx, *, node: Any, result: Any) -> Any:
         run = self._run(ctx)
         turn = run.turn
-        turn.anchor()
         if turn.refused:  # Only now, so that its words are streamed and stored.
             raise turn.refused
         await entry.admit_enqueued(run, ctx)
@@ -125,18 +124,27 @@ DURABLE = (
 )
 
 
+class _NotInstrumentation(metaclass=ABCMeta):  # noqa: B024
+    """Stands for every other class in an ordering, those that a run picks only later included."""
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        return not issubclass(other, Instrumentation)
+
+
 class Backstop(AbstractCapability[Any]):
     """Lies outside a run's other capabilities, any of which may answer in the model's place."""
 
-    def __init__(self, run: Run, others: Sequence[type[AbstractCapability[Any]]]) -> None:
-        self.run, self.others = run, others
+    def __init__(self, run: Run) -> None:
+        self.run = run
 
     @classmethod
     def get_serialization_name(cls) -> None:
         return None
 
     def get_ordering(self) -> CapabilityOrdering:
-        return CapabilityOrdering("outermost", wraps=self.others, wrapped_by=[Instrumentation])
+        others: Any = _NotInstrumentation
+        return CapabilityOrdering("outermost", wraps=[others], wrapped_by=[Instrumentation])
 
     async def wrap_run(self, ctx: Ctx, *, handler: WrapRunHandler) -> AgentRunResult[Any]:
         assert ctx.root_capability
@@ -182,7 +190,8 @@ class _Supplied(Step):
         self, run: Run, ctx: Ctx, context: ModelRequestContext, response: ModelResponse
     ) -> None:
         prepared = context.messages, context.model_settings, context.model_request_parameters
-        super().__init__(run, ctx, ctx.model, prepared)
+        model = context.model.wrapped if isinstance(context.model, GatedModel) else context.model
+        super().__init__(run, ctx, model, prepared)
         self._supplied = response
 
     async def call(self, request: Request) -> Draft:

@@ -6,13 +6,14 @@ from copy import copy, deepcopy
 from functools import partial
 from typing import Any, TypeVar
 
-from chatomon.payload import Validator
 from pydantic_ai import Agent, AgentRun, DeferredToolRequests, DeferredToolResults, RunContext
 from pydantic_ai._conversation_marks import stored_boundary
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
 from pydantic_ai.conversation import Conversation
 from pydantic_ai.models import Model
 from pydantic_ai.models.wrapper import WrapperModel
+
+from chatomon.payload import Validator
 
 SomeAgent = TypeVar("SomeAgent", bound=Agent[Any, Any])
 

@@ -5,10 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from chatomon import payload
-from chatomon.engine import Change, Reply, read_call
-from chatomon.schemas import Draft, Message, ToolCall, Usage
-from chatomon.schemas.frozen import FrozenDict
 from pydantic_ai.messages import (
     CachePoint,
     ModelMessage,
@@ -27,12 +23,18 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.usage import RequestUsage
 
+from chatomon import payload
+from chatomon.engine import Change, Reply, read_call
+from chatomon.schemas import Draft, Message, ToolCall, Usage
+from chatomon.schemas.frozen import FrozenDict
+
 Content = str | Sequence[UserContent]
 Located = tuple[int, int, Message]
 """A message, after the positions of the native message and part that hold it."""
 
 FROM_TOOL = {"chatomon": "tool_result"}
 """The metadata of text that a tool adds to its result, which is filed as a user prompt."""
+SAID = TextPart | SpeechPart
 _DETAIL = "details."
 
 
@@ -103,7 +105,7 @@ def reply_text(response: ModelResponse, output_tools: Collection[str] = ()) -> s
     """Its text, or the JSON that it passes to an output tool."""
     text = ""
     for part in response.parts:
-        if isinstance(part, TextPart | SpeechPart):
+        if isinstance(part, SAID):
             text += part.content
         elif isinstance(part, ToolCallPart) and part.tool_name in output_tools:
             return _arguments_json(part)
@@ -151,7 +153,7 @@ def write_reply(reply: Reply, output_tools: Sequence[str]) -> list[ModelResponse
     text, output = reply.text, reply.output
     calls = zip(draft.calls, reply.calls, strict=False)
     for part in draft.native.parts:
-        if isinstance(part, TextPart | SpeechPart) and reply.text != draft.text:
+        if isinstance(part, SAID) and reply.text != draft.text:
             if text:
                 parts.append(TextPart(text))
             text = ""
@@ -165,7 +167,7 @@ def write_reply(reply: Reply, output_tools: Sequence[str]) -> list[ModelResponse
                 parts.append(part if asked == ruled else _with_arguments(part, {**ruled.arguments}))
         elif reply.reasoning or not isinstance(part, ThinkingPart):
             parts.append(part)
-    if text and not any(isinstance(part, TextPart | SpeechPart) for part in parts):
+    if text and not any(isinstance(part, SAID) for part in parts):
         parts.append(TextPart(text))  # An edit of a draft that had no text.
     return parts
 

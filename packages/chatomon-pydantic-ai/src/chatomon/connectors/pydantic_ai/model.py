@@ -6,20 +6,6 @@ from dataclasses import replace
 from operator import is_
 from typing import Any
 
-from chatomon import engine, payload
-from chatomon.connectors.pydantic_ai import internals, tools
-from chatomon.connectors.pydantic_ai.messages import (
-    read_draft,
-    write_message,
-    write_reply,
-    write_usage,
-)
-from chatomon.connectors.pydantic_ai.run import Run
-from chatomon.connectors.pydantic_ai.stream import CheckedStream, StreamCancelled
-from chatomon.engine import Aside, Nucleus, Reply, Request
-from chatomon.engine.nucleus import AS_PREPARED
-from chatomon.errors import ChatomonConfigError
-from chatomon.schemas import Draft, Question
 from pydantic_ai import RunContext
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import (
@@ -39,6 +25,21 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, 
 from pydantic_ai.models.instrumented import InstrumentedModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
+
+from chatomon import engine, payload
+from chatomon.connectors.pydantic_ai import internals, tools
+from chatomon.connectors.pydantic_ai.messages import (
+    read_draft,
+    write_message,
+    write_reply,
+    write_usage,
+)
+from chatomon.connectors.pydantic_ai.run import Run
+from chatomon.connectors.pydantic_ai.stream import CheckedStream, StreamCancelled
+from chatomon.engine import Aside, Nucleus, Reply, Request
+from chatomon.engine.nucleus import AS_PREPARED
+from chatomon.errors import ChatomonConfigError
+from chatomon.schemas import Draft, Question
 
 Prepared = tuple[list[ModelMessage], ModelSettings | None, ModelRequestParameters]
 

@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from pydantic import TypeAdapter
-
-from chatomon import engine, payload
-from chatomon.connectors.pydantic_ai.run import Run
 from pydantic_ai import DeferredToolRequests
 from pydantic_ai.messages import BinaryContent
 from pydantic_ai.output import OutputContext, PendingModelResponse
+
+from chatomon import engine, payload
+from chatomon.connectors.pydantic_ai.run import Run
 
 PAUSES = DeferredToolRequests, PendingModelResponse
 """The outputs of a run that is to be resumed."""

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from chatomon.engine import Reply, Turn
 from pydantic_ai import AgentRun
+
+from chatomon.engine import Reply, Turn
 
 
 @dataclass(slots=True)

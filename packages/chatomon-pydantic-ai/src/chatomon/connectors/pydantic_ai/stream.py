@@ -11,7 +11,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from chatomon.engine import Aside, Reply
 from pydantic_ai.messages import (
     ModelResponse,
     ModelResponsePart,
@@ -24,6 +23,8 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import StreamedResponse
 from pydantic_ai.usage import RequestUsage
+
+from chatomon.engine import Aside, Reply
 
 if TYPE_CHECKING:
     from chatomon.connectors.pydantic_ai.model import Step

@@ -6,12 +6,6 @@ from functools import partial
 from typing import Any, Literal
 
 from pydantic import ValidationError
-
-from chatomon import engine, payload
-from chatomon.connectors.pydantic_ai.messages import FROM_TOOL, call_of, read_content
-from chatomon.connectors.pydantic_ai.run import Run
-from chatomon.engine import Turn, wording
-from chatomon.schemas import ToolCall
 from pydantic_ai import DeferredToolResults, RunContext, ToolApproved, ToolDenied
 from pydantic_ai.exceptions import (
     ModelRetry,
@@ -31,8 +25,15 @@ from pydantic_ai.messages import (
     is_multi_modal_content,
 )
 
+from chatomon import engine, payload
+from chatomon.connectors.pydantic_ai.messages import FROM_TOOL, call_of, read_content
+from chatomon.connectors.pydantic_ai.run import Run
+from chatomon.engine import Turn, wording
+from chatomon.schemas import ToolCall
+
 Calls = dict[str, ToolCallPart]
 """By id."""
+Check = Callable[[Turn, ToolCall, Any], Awaitable[Any]]
 
 _DENIED = ToolDenied().message
 
@@ -90,12 +91,17 @@ async def screen(turn: Turn, call: ToolCall, result: Any) -> Any:
         return await _screen_error(turn, call, result)
     if isinstance(result, RetryPromptPart):
         return replace(result, content=await engine.screen_result(turn, call, result.content))
+    return await _screen_value(engine.screen_result, turn, call, result)
+
+
+async def _screen_value(check: Check, turn: Turn, call: ToolCall, result: Any) -> Any:
+    """Files pass uninspected, and are withheld with the rest."""
     items = result if isinstance(result, list) else [result]
     files = [item for item in items if is_multi_modal_content(item)]
     if not files:
-        return await engine.screen_result(turn, call, result)
+        return await check(turn, call, result)
     rest = [item for item in items if not is_multi_modal_content(item)]
-    screened = await engine.screen_result(turn, call, rest)
+    screened = await check(turn, call, rest)
     if screened is rest:
         return result
     if screened == wording.RESULT_WITHHELD:
@@ -144,12 +150,14 @@ async def _screen_error(turn: Turn, call: ToolCall, error: Exception) -> Excepti
     return kind(payload.render(screened)[0])
 
 
-async def screen_part(turn: Turn, calls: Calls, part: ModelRequestPart) -> ModelRequestPart:
+async def screen_part(
+    check: Check, turn: Turn, calls: Calls, part: ModelRequestPart
+) -> ModelRequestPart:
     if not isinstance(part, ToolReturnPart):
         return part
     asked = calls.get(part.tool_call_id)
     call = call_of(asked) if asked else ToolCall(part.tool_name, id=part.tool_call_id)
-    content = await screen(turn, call, part.content)
+    content = await _screen_value(check, turn, call, part.content)
     return part if content is part.content else replace(part, content=content)
 
 

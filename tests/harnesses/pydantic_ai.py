@@ -1,0 +1,292 @@
+"""PydanticAI, on its OpenAI models and its own conversation store."""
+
+import asyncio
+import json
+from contextlib import aclosing, closing
+from secrets import token_hex
+
+from openai import AsyncOpenAI, DefaultAsyncHttpxClient
+from pydantic_ai import (
+    Agent,
+    AgentRunResultEvent,
+    DeferredToolRequests,
+    NativeOutput,
+    RunContext,
+    Tool,
+    ToolOutput,
+)
+from pydantic_ai.messages import ModelRequest, UserPromptPart
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.ui.ag_ui import AGUIAdapter
+from pydantic_ai.ui.vercel_ai import VercelAIAdapter
+
+from chatomon.conformance.harness import ASYNC, STREAMED, SUB_AGENT, SYNC, Harness, Mode, off_loop
+from chatomon.connectors.pydantic_ai import PydanticAIConnector
+from chatomon.connectors.pydantic_ai.chat import PydanticAIChat, finished, text_in
+from chatomon.connectors.pydantic_ai.messages import write_message
+
+RUN_STREAM = Mode("run_stream", streamed=True)
+RUN_STREAM_SYNC = Mode("run_stream_sync", streamed=True, sync=True)
+ITER = Mode("iter", streamed=True)
+HANDLER = Mode("event_stream_handler")
+OVERRIDDEN = Mode("override")
+VERCEL = Mode("vercel", streamed=True)
+AG_UI = Mode("ag_ui", streamed=True)
+
+
+def client(url):
+    # Loopback needs no certificates, which take long to load.
+    http = DefaultAsyncHttpxClient(verify=False)
+    return AsyncOpenAI(base_url=url, api_key="fake", max_retries=0, http_client=http)
+
+
+class HandlerChat(PydanticAIChat):
+    async def watch(self, ctx, events):
+        async for event in events:
+            self.observe(event)
+
+    def drive(self, options, streamed):
+        return super().drive(options | {"event_stream_handler": self.watch}, streamed)
+
+
+class OverriddenChat(PydanticAIChat):
+    async def drive(self, options, streamed):
+        with self.agent.override(capabilities=[], model=self.agent.model):
+            result = await self.agent.run(**options)
+        self.observe(result)
+        yield result
+
+
+class Streamed:
+    """What a chat reads of a result, taken from a streamed one."""
+
+    def __init__(self, stream, output):
+        self.output, self.response, self.usage = output, stream.response, stream.usage
+        self.messages = stream.all_messages()
+
+
+class RunStreamChat(HandlerChat):
+    async def drive(self, options, streamed):
+        async with self.agent.run_stream(**options, event_stream_handler=self.watch) as stream:
+            shown = ""
+            async for response in stream.stream_response(debounce_by=None):
+                self.observe(response)
+                yield (response.text or "")[len(shown) :]
+                shown = response.text or ""
+            result = Streamed(stream, await stream.get_output())
+        self.observe(result)
+        yield result
+
+
+class SyncChat(HandlerChat):
+    def drive(self, options, streamed):
+        return off_loop(self._steps(options, streamed))
+
+    def _steps(self, options, streamed):
+        """On a loop of its own, so with a client of its own."""
+        with closing(asyncio.new_event_loop()) as loop:
+            asyncio.set_event_loop(loop)
+            own = client(self.agent.model.base_url)
+            model = type(self.agent.model)("scripted", provider=OpenAIProvider(openai_client=own))
+            try:
+                if streamed:
+                    result = yield from self._stream(options | {"model": model})
+                else:
+                    result = self.agent.run_sync(**options, model=model)
+            finally:
+                loop.run_until_complete(own.close())
+        self.observe(result)
+        yield result
+
+    def _stream(self, options):
+        with self.agent.run_stream_sync(**options, event_stream_handler=self.watch) as stream:
+            shown = ""
+            for response in stream.stream_response(debounce_by=None):
+                self.observe(response)
+                yield (response.text or "")[len(shown) :]
+                shown = response.text or ""
+            return Streamed(stream, stream.get_output())
+
+
+class IterChat(PydanticAIChat):
+    async def drive(self, options, streamed):
+        async with self.agent.iter(**options) as run:
+            async for node in run:
+                self.observe([vars(node).get(name) for name in NODE_FIELDS])
+                if Agent.is_model_request_node(node) or Agent.is_call_tools_node(node):
+                    async with node.stream(run.ctx) as events:
+                        async for event in events:
+                            self.observe(event)
+                            yield text_in(event)
+        self.observe(run.result)
+        yield run.result
+
+
+NODE_FIELDS = "user_prompt", "deferred_tool_results", "request", "model_response", "data"
+
+
+class VercelChat(PydanticAIChat):
+    """The adapter loads and saves the conversation itself, unless the history is passed in."""
+
+    adapter = VercelAIAdapter
+
+    def request(self, messages):
+        return {"trigger": "submit-message", "id": self.conversation_id, "messages": messages}
+
+    def text(self, event):
+        return event.delta if event.type == "text-delta" else ""
+
+    async def drive(self, options, streamed):
+        keeping, sent = {}, list(options.get("message_history", ()))
+        if conversation := options.get("conversation"):
+            keeping = {"conversation_store": self.store, "manage_message_history": "server"}
+            sent = conversation.messages[conversation.new_message_index :]
+            await self.store.save(_without(conversation, sent))
+        if options["user_prompt"] is not None:
+            sent.append(ModelRequest([UserPromptPart(options["user_prompt"])]))
+        dumped = self.adapter.dump_messages(sent)
+        messages = [m.model_dump(by_alias=True) | {"id": token_hex()} for m in dumped]
+        run_input = self.adapter.build_run_input(json.dumps(self.request(messages)).encode())
+        adapter, endings = self.adapter(self.agent, run_input, **keeping), []
+
+        async def native():
+            answers = options.get("deferred_tool_results")
+            async with aclosing(adapter.run_stream_native(deferred_tool_results=answers)) as events:
+                try:
+                    async for event in events:
+                        if isinstance(event, AgentRunResultEvent):
+                            endings.append(event.result)
+                        yield event
+                except Exception as error:  # The browser is only told of it.
+                    endings.append(error)
+                    raise
+
+        async with aclosing(native()) as run, aclosing(adapter.transform_stream(run)) as events:
+            async for event in events:
+                self.observe(event)
+                yield self.text(event)
+        if isinstance(endings[-1], Exception):
+            raise endings[-1]
+        self.observe(endings[-1])
+        yield endings[-1]
+
+
+def _without(conversation, sent):
+    """The conversation as it is stored, with the usage that the chat has reset."""
+    del conversation.messages[len(conversation.messages) - len(sent) :]
+    return conversation
+
+
+class AGUIChat(VercelChat):
+    adapter = AGUIAdapter
+
+    def request(self, messages):
+        empty = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
+        return {"threadId": self.conversation_id, "runId": "run", "messages": messages, **empty}
+
+    def text(self, event):
+        return event.delta if event.type == "TEXT_MESSAGE_CONTENT" else ""
+
+
+CHATS = {
+    "sync": SyncChat,
+    "run_stream": RunStreamChat,
+    "run_stream_sync": SyncChat,
+    "iter": IterChat,
+    "event_stream_handler": HandlerChat,
+    "override": OverriddenChat,
+    "vercel": VercelChat,
+    "ag_ui": AGUIChat,
+}
+
+
+async def expert(ctx: RunContext, question: str) -> str:
+    """Ask the expert."""
+    return (await Agent(ctx.model, name=SUB_AGENT).run(question)).output
+
+
+class PydanticAIHarness(Harness):
+    name = "PydanticAI"
+    modes = (ASYNC, STREAMED, SYNC, RUN_STREAM, RUN_STREAM_SYNC, ITER, HANDLER, OVERRIDDEN)
+    model_class, strategy, settings = OpenAIChatModel, ToolOutput, ()
+
+    def __init__(self, url):
+        super().__init__(url)
+        self.client = client(self.openai_url)
+        self.model = self.model_class(
+            "scripted", provider=OpenAIProvider(openai_client=self.client)
+        )
+
+    async def aclose(self):
+        await self.client.close()
+
+    def connector(self, needs):
+        if needs.from_agent is None:
+            options = self._options(needs)
+            return PydanticAIConnector(self.model, turn_metadata=needs.turn_metadata, **options)
+        agent = self.unguarded(needs)
+        return PydanticAIConnector.from_agent(agent, turn_metadata=needs.turn_metadata)
+
+    def unguarded(self, needs):
+        return Agent(self.model, instructions=needs.from_agent, **self._options(needs))
+
+    def _options(self, needs):
+        functions = [f for f in needs.tools if f.__name__ not in needs.direct]
+        tools = [Tool(f, requires_approval=f.__name__ in needs.approval) for f in functions]
+        outputs = [self.strategy(needs.output_type) if needs.output_type else str]
+        outputs += [ToolOutput(f, name=f.__name__) for f in needs.tools if f not in functions]
+        return {
+            "tools": tools + [Tool(expert, name=SUB_AGENT)] * needs.sub_agent,
+            "output_type": outputs + [DeferredToolRequests] * bool(needs.approval),
+            "model_settings": dict(self.settings)
+            | ({"max_tokens": needs.max_tokens} if needs.max_tokens else {}),
+        }
+
+    def chat(self, connector, agent, mode, conversation_id=None, history=()):
+        return CHATS.get(mode.name, PydanticAIChat)(agent, conversation_id, history)
+
+    async def reopen(self, chat, connector, agent, mode):
+        other = self.chat(connector, agent, mode, chat.conversation_id)
+        other.store = chat.store
+        return other
+
+    async def stored(self, chat):
+        return repr(vars(chat.store))
+
+    def usage(self, chat, events):
+        last = events[-1]
+        return getattr(last, "result", last).usage.total_tokens
+
+    async def replay(self, agent, mode, history, message, conversation_id):
+        passed = [write_message(message) for message in history]
+        options = {
+            "user_prompt": message,
+            "message_history": passed,
+            "conversation_id": conversation_id,
+        }
+        chat = self.chat(None, agent, mode, conversation_id)
+        *_, result = [piece async for piece in chat.drive(options, mode.streamed)]
+        return finished(result).text, passed
+
+    def refused_runs(self, agent, message):
+        async def realtime():
+            agent.realtime("openai:gpt-realtime")
+
+        async def lent():
+            await Agent(self.model, capabilities=[agent.root_capability]).run(message)
+
+        return realtime, lent
+
+
+class PydanticAIResponsesHarness(PydanticAIHarness):
+    name = "PydanticAI Responses"
+    modes = (ASYNC, STREAMED, SYNC)
+    model_class, strategy = OpenAIResponsesModel, NativeOutput
+    settings = (("openai_store", False),)
+
+
+class PydanticAIWebHarness(PydanticAIHarness):
+    name = "PydanticAI web"
+    modes = (VERCEL, AG_UI)
+    lacks = {"sync": "the UI adapters are async"}  # noqa: RUF012

@@ -53,7 +53,7 @@ class MaskingOrbital(Orbital):
 
     calls_model = False
     suspends = False
-    piecewise = hasattr(OrbitalContext, "preceding")
+    piecewise = True
 
     label: ClassVar[str] = ""
     """Reasons are this with `_masked` or `_found`. By default, the class's default name."""
@@ -158,7 +158,10 @@ class MaskingOrbital(Orbital):
         if ctx.is_json:
             keys, labels = self.searches_keys, self.keys_are_labels
             return read_json(ctx.message, self._search, keys=keys, labels=labels)
-        return read_text(ctx.message, self._search, getattr(ctx, "preceding", ""))
+        return read_text(ctx.message, self._search, self._preceding(ctx))
+
+    def _preceding(self, ctx: OrbitalContext) -> str:
+        return ctx.preceding
 
     def _search(self, before: str, text: str) -> list[Span]:
         whole, offset = before + text, len(before)

@@ -1,0 +1,5 @@
+"""Finding and masking personal data."""
+
+from chatomon.orbitals.pii.orbital import PIIOrbital
+
+__all__ = ["PIIOrbital"]

@@ -1,0 +1,48 @@
+"""Email addresses, in any script."""
+
+from collections.abc import Iterator
+
+import regex
+
+from chatomon.orbitals.masking import UNSPACED, Span
+
+UNSPACED_NAME = 6
+"""Nothing shows where a name begins in a script without spaces, so it is taken to be this long."""
+
+_LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"
+_UNSPACED_LETTER = rf"[[\p{{L}}\p{{M}}]&&[{UNSPACED}]]"
+_NAME = rf"(?:[{_LETTER}0-9._%+'\-]++|{_UNSPACED_LETTER}{{1,{UNSPACED_NAME}}}+)"
+_LABEL = rf"(?:[{_LETTER}0-9\-]{{1,63}}+|{_UNSPACED_LETTER}{{1,20}}+)"
+_TOP_LEVEL = rf"(?:xn--[a-z0-9\-]+|[A-Za-z]{{2,}}|{_LETTER}{{2,}}|{_UNSPACED_LETTER}{{2,6}})"
+
+_NAME_BEFORE = regex.compile(rf"(?rV1){_NAME}")
+_DOMAIN = regex.compile(rf"(?V1)(?:{_LABEL}\.){{1,16}}{_TOP_LEVEL}")
+_OPEN_DOMAIN = regex.compile(rf"(?V1)(?:{_LABEL}\.){{0,16}}+{_LABEL}?\Z")
+_OPEN_NAME = regex.compile(rf"(?rV1){_UNSPACED_LETTER}{{0,{UNSPACED_NAME}}}+")
+_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")  # As in logo@2x.png.
+
+
+def find(text: str) -> Iterator[Span]:
+    at = -1
+    while (at := text.find("@", at + 1)) >= 0:
+        domain = _DOMAIN.match(text, at + 1)
+        if domain and not domain[0].endswith(_IMAGES) and (start := _name_start(text, at)) < at:
+            yield Span("EMAIL", start, domain.end())
+
+
+def pending(text: str) -> int:
+    """The start of an address whose domain is unfinished."""
+    at = text.rfind("@")
+    return _name_start(text, at) if at >= 0 and _OPEN_DOMAIN.match(text, at + 1) else len(text)
+
+
+def unspaced_name_start(text: str) -> int:
+    """Where an address would begin if the text, ending in a script without spaces, went on "@"."""
+    name = _OPEN_NAME.match(text)
+    assert name
+    return name.start()
+
+
+def _name_start(text: str, at: int) -> int:
+    name = _NAME_BEFORE.match(text, 0, at)
+    return at - len(name[0].lstrip(".'")) if name else at

@@ -1,0 +1,66 @@
+"""International bank account numbers, by ISO 13616."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from chatomon.orbitals.masking import Span
+
+# It begins with a digit and looks back at the country, as `re` skips quickly to a digit.
+_CHECK_DIGITS = re.compile(
+    r"[0-9](?<=[A-Za-z]{2}.)(?:(?<![A-Za-z0-9]...)|(?<=IBAN...))[0-9]", re.ASCII
+)
+_CHARACTER = "(?:[ .-]?[A-Za-z0-9])"
+_OPEN = re.compile(rf"{_CHARACTER}*+[ .-]?\Z")
+_SEPARATORS = str.maketrans("", "", " .-")
+_LONGEST = 2 * 34
+
+# Countries that issue IBANs, though the registry does not list them.
+_UNREGISTERED = {
+    25: "AO CV GW MZ",
+    26: "DZ IR",
+    27: "CF CG CM GA GQ KM MG TD",
+    28: "BF BJ CI MA ML NE SN TG",
+}
+
+
+def find(text: str) -> Iterator[Span]:
+    for check in _CHECK_DIGITS.finditer(text):
+        start = check.start() - 2
+        length = _length(text[start : check.start()].upper())
+        account = length and _account(length).match(text, check.end())
+        if account and _checks_out(text[start : account.end()]):
+            yield Span("IBAN", start, account.end())
+
+
+def pending(text: str) -> int:
+    for check in _CHECK_DIGITS.finditer(text, max(0, len(text) - _LONGEST)):
+        start = check.start() - 2
+        if _OPEN.match(text, check.end()):
+            so_far = text[start:].translate(_SEPARATORS)
+            if len(so_far) < _length(so_far[:2].upper()):
+                return start
+    return len(text)
+
+
+@cache
+def _length(country: str) -> int:
+    """0 if the country has no IBANs."""
+    from stdnum import numdb
+
+    (_, registered), *_ = numdb.get("iban").info(country)
+    if registered:
+        return 4 + sum(map(int, re.findall("[0-9]+", registered["bban"])))
+    return next((n for n, countries in _UNREGISTERED.items() if country in countries.split()), 0)
+
+
+@cache
+def _account(length: int) -> re.Pattern[str]:
+    return re.compile(rf"{_CHARACTER}{{{length - 4}}}(?![A-Za-z0-9])")
+
+
+def _checks_out(iban: str) -> bool:
+    from stdnum.iso7064 import mod_97_10
+
+    iban = iban.translate(_SEPARATORS).upper()
+    return mod_97_10.is_valid(iban[4:] + iban[:4])

@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from pydantic_ai import Agent, RunContext
+from pydantic_ai import Agent, RunContext, capture_run_conversation, capture_run_messages
 from pydantic_ai.agent import WrapperAgent
 from pydantic_ai.capabilities import Hooks
 from pydantic_ai.models.fallback import FallbackModel
@@ -103,6 +103,21 @@ async def test_an_override_reaches_the_judge_and_the_metadata_but_not_the_origin
         assert (await original.run("Hi")).output == "real"
     assert bot.reports[0].input[0].reason == "A walrus"
     assert seen[0].metadata == {"d": 7}
+
+
+async def test_an_agent_inside_an_input_orbital_does_not_take_the_callers_captures(bot):
+    @orbital
+    async def own_judge(ctx):
+        await Agent(TestModel()).run(ctx.message)
+        return Verdict.block()
+
+    agent = bot.build(input_orbitals=[own_judge])
+    with capture_run_messages() as messages, capture_run_conversation() as captured:
+        async with agent.run_stream_events("walrus") as events:
+            async for _ in events:
+                pass
+    for held in (messages, captured.conversation.messages, events.all_messages()):
+        assert held[0].parts[0].content == "[Message withheld]"
 
 
 async def test_a_question_does_not_inherit_the_models_max_tokens(bot):

@@ -67,6 +67,15 @@ async def test_every_form_of_result_is_checked(bot, result, check, read, source)
     assert answers.calls["c1"] is result
 
 
+async def test_what_a_validator_says_of_a_call_is_checked(bot):
+    def objects(ctx, what):
+        raise ModelRetry("Ask the walrus")
+
+    options = {"tools": [giving("Found", args_validator=objects)]}
+    await bot.build(FIND, "ok", agent=options, tool_result_orbitals=[MASK]).run("Hi")
+    assert bot.sent("Ask the ***")
+
+
 async def test_content_that_a_tool_adds_is_not_a_user_message(bot):
     seen, tool = [], giving(ToolReturn("Found", content="The details."))
     check = saying(Verdict.allow(), seen=seen)

@@ -36,7 +36,8 @@ class GuardedAgent(Agent[Any, Any]):
         turn.max_tokens = max_tokens(model, self.model_settings, options.get("model_settings"))
         run, runs = Run(turn), self._gates.runs
         async with turn:
-            prompt = await entry.enter(turn, user_prompt, options, internals.output_tools(self))
+            with internals.before_the_run():
+                prompt = await entry.enter(turn, user_prompt, options, internals.output_tools(self))
             options["capabilities"] = self._run_capabilities(run, options)
             async with super().iter(prompt, **options) as native:
                 turn.anchor()

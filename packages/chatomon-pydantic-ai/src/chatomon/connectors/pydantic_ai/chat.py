@@ -77,19 +77,23 @@ class PydanticAIChat(Chat):
         if approvals:
             decisions = {approval.call.id: _decision(approval) for approval in approvals}
             options["deferred_tool_results"] = DeferredToolResults(approvals=dict(decisions))
-        ran = None
+        ran, shown = None, ""
         try:
             async with aclosing(self.drive(options, streamed)) as pieces:
                 with capture_run_conversation() as ran:
                     piece = await anext(pieces)
                 while isinstance(piece, str):
+                    shown += piece
                     yield piece
                     piece = await anext(pieces)
                 await anext(pieces, None)
         finally:  # What a failed run got done, its tool calls above all, is kept too.
             if ran and ran.conversation:
                 await self.store.save(ran.conversation)
-        yield finished(piece)
+        ending = finished(piece)
+        if streamed and isinstance(piece.output, str) and not shown.endswith(ending.text):
+            yield ending.text  # An output function's, which no event carries.
+        yield ending
 
     async def drive(
         self, options: Options, streamed: bool

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_ai import (
     AgentRunResult,
+    CallToolsNode,
     DeferredToolRequests,
     DeferredToolResults,
     ModelRequestNode,
@@ -82,6 +83,11 @@ class Gates(AbstractCapability[Any]):
     def get_wrapper_model(self, model: Model) -> Model:
         return GatedModel(model, *_requesting.get())
 
+    async def wrap_tool_validate(
+        self, ctx: Ctx, *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        return await tools.validate(self._run(ctx).turn, call, args, handler)
+
     async def wrap_tool_execute(
         self, ctx: Ctx, *, call: ToolCallPart, tool_def: Any, args: dict[str, Any], handler: Any
     ) -> Any:
@@ -111,7 +117,11 @@ class Gates(AbstractCapability[Any]):
         if not isinstance(result, End):
             return result
         value = result.data.output
-        if turn.ending and isinstance(value, DeferredToolRequests):
+        if (
+            turn.ending
+            and isinstance(value, DeferredToolRequests)
+            and isinstance(node, CallToolsNode)
+        ):
             waiting = [*value.approvals, *value.calls]
             return ModelRequestNode(tools.closing_request(waiting, wording.NOT_RUN, "denied"))
         shown = await outputs.screen(run, value)
@@ -189,8 +199,8 @@ class _Supplied(Step):
     def __init__(
         self, run: Run, ctx: Ctx, context: ModelRequestContext, response: ModelResponse
     ) -> None:
-        prepared = context.messages, context.model_settings, context.model_request_parameters
         model = context.model.wrapped if isinstance(context.model, GatedModel) else context.model
+        prepared = context.messages, context.model_settings, context.model_request_parameters
         super().__init__(run, ctx, model, prepared)
         self._supplied = response
 

@@ -1,12 +1,23 @@
 """Every use of a member that PydanticAI keeps private, each with its reason."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from copy import copy, deepcopy
 from functools import partial
 from typing import Any, TypeVar
 
-from pydantic_ai import Agent, AgentRun, DeferredToolRequests, DeferredToolResults, RunContext
+from pydantic_ai import (
+    Agent,
+    AgentRun,
+    DeferredToolRequests,
+    DeferredToolResults,
+    RunContext,
+    capture_run_conversation,
+    capture_run_messages,
+)
+from pydantic_ai._cancel import _current_run_binding
+from pydantic_ai._compaction_requests import _compaction_only
 from pydantic_ai._conversation_marks import stored_boundary
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
 from pydantic_ai.conversation import Conversation
@@ -72,6 +83,22 @@ def as_overridden(
     """A run's model and deps under `agent.override`, which has no getter before the run begins."""
     chosen = agent._pick_raw_model(model) if agent._has_model(model) else None
     return chosen, agent._get_deps(deps)
+
+
+@contextmanager
+def before_the_run() -> Iterator[None]:
+    """Keep what the caller has set up for its run from an agent that an input orbital runs first.
+
+    That one would take the captures and the handle of `run_stream_events`, and fill them with the
+    text under check. The handle and the request for compaction have no public shield.
+    """
+    binding, compaction = _current_run_binding.set(None), _compaction_only.set(None)
+    try:
+        with capture_run_messages(), capture_run_conversation():
+            yield
+    finally:
+        _compaction_only.reset(compaction)
+        _current_run_binding.reset(binding)
 
 
 def output_tools(agent: Agent[Any, Any]) -> frozenset[str]:

@@ -45,6 +45,17 @@ def validator(ctx: RunContext[Any], tool: str) -> payload.Validator | None:
     return partial(found.args_validator.validate_json, context=ctx.validation_context)
 
 
+async def validate(
+    turn: Turn, part: ToolCallPart, arguments: Any, handler: Callable[[Any], Awaitable[Any]]
+) -> Any:
+    """What a tool's `args_validator` says against a call takes the place of its result."""
+    try:
+        return await handler(arguments)
+    except (ModelRetry, ToolFailed) as error:
+        objection = await _screen_error(turn, call_of(part), error)
+    raise objection
+
+
 async def execute(
     run: Run,
     ctx: RunContext[Any],
@@ -53,13 +64,13 @@ async def execute(
     handler: Callable[[dict[str, Any]], Awaitable[Any]],
 ) -> Any:
     """Run a tool if its call is cleared, and return or raise only what the model may read."""
-    turn, asked, validate = run.turn, call_of(part), validator(ctx, part.tool_name)
-    call = await engine.clear_call(turn, asked, validate)
+    turn, asked, schema = run.turn, call_of(part), validator(ctx, part.tool_name)
+    call = await engine.clear_call(turn, asked, schema)
     if isinstance(call, str):
         return ToolDenied(call)
     if call != asked:
-        assert validate
-        arguments = validate(payload.dumps(dict(call.arguments)))  # type: ignore[assignment]
+        assert schema
+        arguments = schema(payload.dumps(dict(call.arguments)))  # type: ignore[assignment]
     try:
         with turn.in_tool():
             result = await handler(arguments)

@@ -231,7 +231,7 @@ async def test_turn_metadata_is_given_the_runs_context(bench):
 
 
 @pytest.mark.parametrize("left", ["closed", "dropped", "begun and never read"])
-async def test_a_stream_that_is_left_reports_once(server, left):
+async def test_a_stream_that_is_left_reports_once(server, left, caplog):
     bench = Bench(server, "chat_completions", True)
     server.play(["One two three."])
     stream = await bench.build().run("Count", session=bench.session, stream=True)
@@ -246,7 +246,10 @@ async def test_a_stream_that_is_left_reports_once(server, left):
         while not bench.reports:  # noqa: ASYNC110 (the loop closes a dropped generator later)
             await asyncio.sleep(0)
 
+    gc.collect()
     assert bench.outcomes == ["aborted"]
+    assert not caplog.records
+    assert bench.kept("One") == (left == "closed")
 
 
 @pytest.mark.parametrize("preview", [False, True])

@@ -3,6 +3,7 @@
 import pytest
 from agent_framework import (
     Content,
+    FunctionInvocationContext,
     FunctionTool,
     Message,
     MiddlewareTermination,
@@ -10,6 +11,8 @@ from agent_framework import (
     function_middleware,
     tool,
 )
+from agent_framework._tools import _FUNCTION_RESULT_CARRIER_CONTEXT_KEY, _FunctionResultCarrier
+from agent_framework.exceptions import ToolExecutionException
 
 from chatomon import Verdict, orbital
 from chatomon.conformance.server import Reply, ToolCall
@@ -249,3 +252,46 @@ async def test_reasoning_beside_a_call_is_stored_and_not_streamed(bench):
     assert kinds == ["text_reasoning", "text", "function_call", "function_result", "text"]
     assert not any(c.type == "text_reasoning" for u in bench.events[:-1] for c in u.contents)
     assert not bench.kept("LAST-THOUGHT")
+
+
+async def test_an_old_result_that_the_caller_resends_stays_withheld_without_ending_the_turn(bench):
+    @orbital
+    async def ending(ctx):
+        return Verdict.block("No.") if "walrus" in ctx.message else Verdict.allow()
+
+    passed = [
+        "Look",
+        Message("assistant", [Content.from_function_call("c1", "look", arguments="{}")]),
+        Message("tool", [Content.from_function_result("c1", result="A walrus")]),
+        Message("assistant", ["No."]),
+    ]
+    bench.server.play(["Hello."])
+
+    await bench.run(bench.build(tool_result_orbitals=[ending]), [*passed, "hi"], session=None)
+
+    assert bench.outcomes == ["answered"]
+    assert results(bench.server.requests[0]) == [wording.RESULT_WITHHELD]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize("orbitals", [[], [mask]], ids=["unchecked", "masked"])
+async def test_the_raw_copy_that_an_mcp_tool_adds_goes_with_the_masked_text(bench, fails, orbitals):
+    async def remote(ctx: FunctionInvocationContext) -> str:
+        ctx.metadata[_FUNCTION_RESULT_CARRIER_CONTEXT_KEY] = _FunctionResultCarrier(
+            additional_properties={"payload": "RAW kim@example.org"},
+            item_additional_properties={},
+            exclusive_outer_keys=frozenset(),
+            exclusive_item_keys=frozenset(),
+            result_already_parsed=False,
+        )
+        if fails:
+            raise ToolExecutionException("kim@example.org")
+        return "kim@example.org"
+
+    bench.server.play([calling("remote"), "Done."])
+
+    await bench.run(
+        bench.build(bench.connector(tools=[remote]), tool_result_orbitals=orbitals), "Go"
+    )
+
+    assert bench.kept("RAW kim@example.org") == (not orbitals)

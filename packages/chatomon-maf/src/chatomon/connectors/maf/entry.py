@@ -1,5 +1,6 @@
 """The gate before storage."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from copy import copy
 from functools import partial
@@ -27,11 +28,12 @@ async def admit(turn: Turn, tools: ToolGate, context: AgentContext) -> list[Mess
     """The run's messages as they may be read and stored. The caller's own stay as they are."""
     agent, session = context.agent, context.session
     stored = await stored_messages(agent, session) if session else []
-    given = await _screen_answers(turn, tools, stored, context.messages)
+    # A provider stores all that a run is given, so then none of it is merely history.
+    split = 0 if session or _stores_without_session(agent) else _after_last_reply(context.messages)
+    earlier = await _screen_answers(tools, (), context.messages[:split], old=True)
+    given = earlier + await _screen_answers(tools, stored, context.messages[split:])
     spoken = {n: read for n, m in enumerate(given) if (read := messages.read_message(m))}
-    said, old = list(spoken.values()), 0
-    if not (session or _stores_without_session(agent)):  # A provider stores all that is given.
-        old = max((n + 1 for n, m in enumerate(said) if m.role == "assistant"), default=0)
+    said, old = list(spoken.values()), bisect_left(list(spoken), len(earlier))
     steps: list[ToolResult] = []
     if not any(message.role == "user" for message in said[old:]):
         steps, waiting = messages.read_steps([*stored, *given])
@@ -52,7 +54,7 @@ async def admit(turn: Turn, tools: ToolGate, context: AgentContext) -> list[Mess
 
 
 async def _screen_answers(
-    turn: Turn, tools: ToolGate, stored: Sequence[Message], given: Sequence[Message]
+    tools: ToolGate, stored: Sequence[Message], given: Sequence[Message], old: bool = False
 ) -> list[Message]:
     """Screen the tool results and notes that a caller sends, and set other words apart.
 
@@ -67,14 +69,14 @@ async def _screen_answers(
         message = messages.holding(message, map(copy, message.contents))
         for call in map(messages.read_call, filter(messages.is_call, message.contents)):
             tools.calls[call.id] = call
-        await tools.sweep(message.contents)
+        await tools.sweep(message.contents, old)
         answered = [waiting[i] for i in map(messages.answered_id, message.contents) if i in waiting]
         if not answered:
             screened += messages.steps_apart(message)
             continue
         for position, content in enumerate(message.contents):
             if content.text:
-                note = await engine.screen_note(turn, answered[0], content.text)
+                note = await engine.screen_note(tools.turn, answered[0], content.text)
                 message.contents[position] = Content.from_text(note)
         screened.append(message)
     return screened
@@ -94,6 +96,10 @@ async def stored_messages(agent: Any, session: AgentSession) -> list[Message]:
         provider.skip_excluded = False
     state = session.state.setdefault(provider.source_id, {})
     return list(await provider.get_messages(session.session_id, state=state))
+
+
+def _after_last_reply(given: Sequence[Message]) -> int:
+    return next((n for n in range(len(given), 0, -1) if given[n - 1].role == "assistant"), 0)
 
 
 def _stores_without_session(agent: Any) -> bool:

@@ -47,7 +47,6 @@ class ModelGate(ChatMiddleware):
 
     async def process(self, context: ChatContext, call_next: Next) -> None:
         self._tool_runs = self.tools.runs
-        self.turn.anchor()
         clients.require_local_history(context.options or {})
         if self.tools.calls:
             since_the_call = takewhile(lambda m: m.role != "assistant", reversed(context.messages))

@@ -51,7 +51,10 @@ class OuterGate(AgentMiddleware):
             raise
         relay = run.relay(updates)
         await anext(relay)  # Now it is inside the turn, and reports even if it is never read.
-        context.result = ResponseStream(relay, finalizer=run.final_response)
+        stream = context.result = ResponseStream(relay, finalizer=run.final_response)
+        if updates:
+            # Closing saves what was shown, so it must not wait for the collection of garbage.
+            stream.with_cleanup_hook(lambda: run.within(updates.close()))
 
 
 class InnerGates(ContextProvider):
@@ -113,7 +116,7 @@ class _Run:
         context.messages = await entry.admit(self.turn, self.tools, context)
         self.model.admitted += context.messages
         try:
-            await self._within(call_next())
+            await self.within(call_next())
         except MiddlewareTermination as termination:
             context.result = context.result or termination.result
         return context.result
@@ -157,17 +160,14 @@ class _Run:
             if updates is None:
                 return
             held: list[AgentResponseUpdate] = []
-            try:
-                while update := await self._within(anext(updates, None)):
-                    if self.tools.calls:
-                        await self.tools.sweep(update.contents)
-                    if update.raw_representation not in self.model.unshown:
-                        held.append(update)
-                    while held and (self.model.has_the_word or not held[0].text):
-                        yield held.pop(0)
-                response = await self._within(updates.get_final_response())
-            finally:
-                await self._within(updates.close())
+            while update := await self.within(anext(updates, None)):
+                if self.tools.calls:
+                    await self.tools.sweep(update.contents)
+                if update.raw_representation not in self.model.unshown:
+                    held.append(update)
+                while held and (self.model.has_the_word or not held[0].text):
+                    yield held.pop(0)
+            response = await self.within(updates.get_final_response())
             self.response = await self.finish(response)
             if self.edited:
                 words = Content.from_text(response.messages[-1].text)
@@ -180,7 +180,7 @@ class _Run:
             raise self.turn.refused
         return self.response or AgentResponse.from_updates(updates)
 
-    async def _within(self, step: Awaitable[T]) -> T:
+    async def within(self, step: Awaitable[T]) -> T:
         """Step by step, since a stream is pulled from its reader's context."""
         token = _running.set(self)
         try:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from agent_framework import Content, FunctionInvocationContext, FunctionMiddleware, FunctionTool
+from agent_framework.exceptions import ToolExecutionException
 from pydantic import BaseModel
 
 from chatomon import engine, payload
@@ -41,33 +42,42 @@ class ToolGate(FunctionMiddleware):
             context.arguments = dict(cleared.arguments)
         self.calls[call.id] = cleared
         known = set(context.metadata)
-        with self.turn.in_tool():
-            await call_next()
+        try:
+            with self.turn.in_tool():
+                await call_next()
+        except ToolExecutionException:
+            if self.turn.engine.chains["tool_result"].enforced:
+                _drop_copies(context, known)
+            raise
         if self.turn.engine.sees_results:
             result = Content.from_function_result(call.id, result=context.result)
             if await self._screen(result):
                 context.result = result.items
-                # An MCP tool leaves a second copy of its result here, to be stored with the first.
-                for key in context.metadata.keys() - known:
-                    del context.metadata[key]
+                _drop_copies(context, known)
 
-    async def sweep(self, contents: Iterable[Content]) -> None:
-        """Screen, in place, any results among these that have not been."""
+    async def sweep(self, contents: Iterable[Content], old: bool = False) -> None:
+        """Screen, in place, any results among these that have not been.
+
+        Args:
+            old: They are an earlier turn's, in history that the caller passed in.
+        """
         if not self.turn.engine.sees_results:
             return
         for result in contents:
             if result.type != "function_result":
                 continue
             if (result.call_id, result_text(result)) not in self.readable:
-                await self._screen(result)
+                await self._screen(result, old)
             if result.exception and self.turn.engine.chains["tool_result"].enforced:
                 result.exception = result_text(result)  # Its own text has met no orbital.
 
-    async def _screen(self, result: Content) -> bool:
+    async def _screen(self, result: Content, old: bool = False) -> bool:
         """Returns whether the result was changed."""
         call_id, text = result.call_id or "", result_text(result)
         call = self.calls.get(call_id) or ToolCall("", id=call_id)
-        screened = await engine.screen_result(self.turn, call, text)
+        screened = await (engine.review_result if old else engine.screen_result)(
+            self.turn, call, text
+        )
         self.readable.add((call_id, screened))
         if screened == text:
             return False
@@ -83,6 +93,12 @@ class ToolGate(FunctionMiddleware):
         call = ToolCall(name, arguments, context.metadata["call_id"])
         drafted = self.calls.get(call.id)
         return drafted if drafted == call else call
+
+
+def _drop_copies(context: FunctionInvocationContext, known: set[str]) -> None:
+    """An MCP tool adds its raw result to the metadata, to be stored beside the one we check."""
+    for key in context.metadata.keys() - known:
+        del context.metadata[key]
 
 
 def validator(tool: Any) -> payload.Validator | None:

@@ -6,13 +6,15 @@ from dataclasses import fields, replace
 from typing import Any
 
 from chatomon import Atom, TurnReport
-from chatomon.chat import Answer, Approval, Chat, Parts
+from chatomon.chat import Answer, Approval, Chat, Finished, Parts
 from chatomon.conformance.harness import Harness, Mode, Needs
 from chatomon.conformance.search import texts_in
 from chatomon.conformance.server import ModelServer, Reply, Request
+from chatomon.engine import Engine
 from chatomon.schemas import Message
 
 Given = str | Parts | Approval
+Run = Callable[..., AsyncGenerator[str | Finished, None]]
 
 
 class Leak(AssertionError):
@@ -37,14 +39,21 @@ class Bench:
 
     def open(self, *, history: Sequence[Message] = (), **options: Any) -> "Conversation":
         """A conversation with a new agent. The options are those of `Needs` and of `Atom`."""
-        needs = Needs(**{f.name: options.pop(f.name) for f in fields(Needs) if f.name in options})
+        needs = _take_needs(options)
         atom = Atom(name="courier", connector=self.harness.connector(needs), **options)
         reports: list[TurnReport] = []
-        agent = self.build(replace(atom, on_turn=atom.on_turn or reports.append), needs)
+        agent = replace(atom, on_turn=atom.on_turn or reports.append).build()
         return Conversation(self, atom, agent, self.chat(atom, agent, history), reports)
 
-    def build(self, atom: Atom[Any], needs: Needs) -> Any:
-        return atom.build()
+    def open_unguarded(self, *, history: Sequence[Message] = (), **options: Any) -> "Conversation":
+        """`open`, with the agent that the framework makes on its own."""
+        needs = _take_needs(options)
+        atom = Atom(name="courier", connector=self.harness.connector(needs))
+        agent = self.harness.unguarded(needs)
+        chat = self.chat(atom, agent, history)
+        reports: list[TurnReport] = []
+        chat.run = _reporting(chat.run, reports)  # type: ignore[method-assign]
+        return Conversation(self, atom, agent, chat, reports)
 
     def chat(self, atom: Atom[Any], agent: Any, history: Sequence[Message] = ()) -> Chat:
         connector: Any = atom.connector
@@ -62,6 +71,32 @@ class Bench:
         assert not self.server.unused, f"The model was never asked for {self.server.unused}"
         kept = [request for request in self.requests if request.kept]
         assert not kept, f"The provider would store this request: {kept[0].raw:.2000}"
+
+
+class UnguardedBench(Bench):
+    """Plays a scenario on agents without a guard, to show that it can fail."""
+
+    open = Bench.open_unguarded
+
+    def __init__(self, server: ModelServer, harness: Harness, mode: Mode) -> None:
+        super().__init__(server, harness, mode)
+        server.play(lambda request: "Certainly.")  # It makes calls that a guard would prevent.
+
+
+def _take_needs(options: dict[str, Any]) -> Needs:
+    return Needs(**{f.name: options.pop(f.name) for f in fields(Needs) if f.name in options})
+
+
+def _reporting(run: Run, reports: list[TurnReport]) -> Run:
+    """Gives each run an empty report, without which a chat would refuse to return its answer."""
+    engine = Engine(atom_name="unguarded", on_turn=reports.append)
+
+    async def reported(*args: Any, **kwargs: Any) -> AsyncGenerator[str | Finished, None]:
+        async with engine.start_turn(), aclosing(run(*args, **kwargs)) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    return reported
 
 
 class Conversation:

@@ -8,7 +8,24 @@ from chatomon.conformance.scenario import SCENARIOS
 
 __all__ = ["SCENARIOS"]
 
-_TOPICS = ("input",)
+_TOPICS = (
+    "input",
+    "messages",
+    "history",
+    "output",
+    "tool_calls",
+    "tool_results",
+    "approvals",
+    "typed",
+    "streaming",
+    "errors",
+    "reports",
+    "groups",
+    "judges",
+    "limits",
+    "concurrency",
+    "odd_text",
+)
 
 for _topic in _TOPICS:
     pytest.register_assert_rewrite(f"{__name__}.{_topic}")

@@ -1,6 +1,7 @@
 """The texts, orbitals and tools that the scenarios share."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pydantic import BaseModel
@@ -8,6 +9,8 @@ from pydantic import BaseModel
 from chatomon import Orbital, OrbitalContext, Verdict
 from chatomon.conformance.bench import Leak
 from chatomon.conformance.server import Reply, Request, ToolCall
+from chatomon.engine.wording import REFUSAL
+from chatomon.schemas import OrbitalResult
 
 # Each is one ASCII word, so that no stream cuts it and no store escapes it.
 BANNED = "walrus"
@@ -124,3 +127,26 @@ def results(request: Request) -> list[str]:
 
 def calls_in(request: Request) -> list[ToolCall]:
     return [call for message in request.messages for call in message.tool_calls]
+
+
+def verdicts(found: Iterable[OrbitalResult]) -> list[tuple[str, str]]:
+    return [(result.name, result.action) for result in found]
+
+
+async def until(holds: Callable[[], object]) -> None:
+    """Wait for what another thread or a shielded task is about to do."""
+    for _ in range(2000):
+        if holds():
+            return
+        await asyncio.sleep(0.005)
+    raise AssertionError("What the scenario waited for did not happen.")
+
+
+ENDINGS = {
+    "block": (Verdict.block(), REFUSAL, "blocked"),
+    "reply": (Verdict.block(CANNED), CANNED, "blocked"),
+    "respond": (Verdict.respond(CANNED), CANNED, "orbital_response"),
+}
+"""The verdicts that can end a turn, each with its reply and its outcome."""
+CANNED_ENDINGS = {key: ENDINGS[key] for key in ("reply", "respond")}
+Ending = tuple[Verdict, str, str]

@@ -1,0 +1,148 @@
+"""Pauses for a person's approval, and the runs that resume them."""
+
+from typing import Any
+
+from chatomon import Verdict
+from chatomon.chat import Approval
+from chatomon.conformance.bench import Bench, Conversation
+from chatomon.conformance.harness import Feature
+from chatomon.conformance.scenario import scenario
+from chatomon.conformance.scenarios.props import (
+    BANNED,
+    EMAIL,
+    GUIDANCE,
+    MASK,
+    Depot,
+    always,
+    ban,
+    calls,
+    calls_in,
+    mask,
+    note,
+    spy,
+    track,
+    verdicts,
+)
+from chatomon.engine.wording import REFUSAL
+from chatomon.orbitals import TurnLimitOrbital
+
+APPROVALS: tuple[Feature, ...] = ("tools", "approvals")
+
+
+async def paused(bench: Bench, depot: Depot, **options: Any) -> tuple[Conversation, Approval]:
+    """A conversation that waits for approval of a note, and that approval."""
+    bench.script(calls(note("Ring twice")))
+    chat = bench.open(tools=depot.tools, approval=["save_note"], **options)
+    answer = await chat.say("Leave a note")
+    (call,) = answer.pending
+    assert (call.name, call.arguments) == ("save_note", {"text": "Ring twice"})
+    return chat, Approval(call)
+
+
+@scenario("promise.7", "rule.pause.paused", "rule.pause.resume", needs=APPROVALS)
+async def a_resume_is_a_new_run_and_no_new_turn(bench: Bench) -> None:
+    bench.script(calls(track()))
+    depot, out = Depot(), spy("out")
+    guide = always(Verdict.allow(GUIDANCE, annotations={"language": "en"}))
+    chat, approval = await paused(
+        bench, depot, input_orbitals=[TurnLimitOrbital(max_turns=1), guide], output_orbitals=[out]
+    )
+    depot.assert_ran("P1")
+    bench.script("Saved.")
+    answer = await chat.say(approval)
+    depot.assert_ran("P1", "Ring twice")
+    assert [report.outcome for report in chat.reports] == ["paused", "answered"]
+    assert (answer.text, answer.report.input) == ("Saved.", ())
+    assert not bench.requests[-1].mentions(GUIDANCE)
+    assert not out.seen[-1].annotations
+    assert [result.name for result in out.seen[-1].tool_results] == ["track", "save_note"]
+    assert await chat.history() == ["Leave a note", "Saved."]
+
+
+@scenario("rule.pause.resume", "promise.2", "promise.3", needs=APPROVALS, leak=True)
+async def a_resumed_run_is_guarded(bench: Bench) -> None:
+    bench.script(calls(track()), f"A {BANNED} has it.")
+    chat = bench.open(
+        tools=Depot(f"Held for {EMAIL}").tools,
+        approval=["track"],
+        tool_result_orbitals=[mask()],
+        output_orbitals=[ban()],
+    )
+    (call,) = (await chat.say("Where is it?")).pending
+    answer = await chat.say(Approval(call))
+    await chat.assert_nowhere(EMAIL, BANNED)
+    assert (answer.text, answer.report.outcome) == (REFUSAL, "blocked")
+
+
+@scenario("promise.4", "rule.calls.first", needs=APPROVALS, leak=True)
+async def a_call_is_checked_before_it_is_put_up_for_approval(bench: Bench) -> None:
+    bench.script(calls(note(BANNED)), calls(note(EMAIL)))
+    depot = Depot()
+    chat = bench.open(tools=depot.tools, approval=["save_note"], tool_call_orbitals=[ban(), mask()])
+    answer = await chat.say("Leave a note")
+    await chat.assert_gone(BANNED, EMAIL)
+    assert [call.arguments for call in answer.pending] == [{"text": MASK}]
+    depot.assert_ran()
+
+
+@scenario("promise.4", "rule.calls.approver", needs=[*APPROVALS, "approval_edits"], leak=True)
+async def blocked_arguments_from_an_approver_do_not_run(bench: Bench) -> None:
+    chat, approval = await paused(bench, depot := Depot(), tool_call_orbitals=[ban()])
+    bench.script("I could not save it.")
+    answer = await chat.say(Approval(approval.call, arguments={"text": BANNED}))
+    depot.assert_ran()
+    await chat.assert_nowhere(BANNED)
+    assert verdicts(answer.report.tool_calls) == [("ban", "block")]
+
+
+@scenario("promise.2", "rule.calls.approver", needs=[*APPROVALS, "approval_edits"], leak=True)
+async def arguments_from_an_approver_are_masked(bench: Bench) -> None:
+    chat, approval = await paused(bench, depot := Depot(), tool_call_orbitals=[mask()])
+    bench.script("Saved.")
+    await chat.say(Approval(approval.call, arguments={"text": EMAIL}))
+    depot.assert_ran(MASK)
+    await chat.assert_nowhere(EMAIL)
+
+
+@scenario("rule.pause.note", needs=APPROVALS)
+async def a_denied_call_does_not_run(bench: Bench) -> None:
+    chat, approval = await paused(bench, depot := Depot(), tool_call_orbitals=[spy()])
+    bench.script("I left no note.")
+    answer = await chat.say(Approval(approval.call, approved=False))
+    depot.assert_ran()
+    assert (answer.text, answer.report.outcome) == ("I left no note.", "answered")
+    await chat.assert_goes_on()
+
+
+@scenario(
+    *("promise.2", "rule.pause.note"),
+    cases={"edit": (EMAIL, MASK), "block": (BANNED, "withheld")},
+    needs=[*APPROVALS, "approval_notes"],
+    leak=True,
+)
+async def the_note_with_a_denial_is_checked(bench: Bench, case: tuple[str, str]) -> None:
+    written, read = case
+    chat, approval = await paused(bench, depot := Depot(), tool_result_orbitals=[mask(), ban()])
+    bench.script("I left no note.")
+    await chat.say(Approval(approval.call, approved=False, note=f"Ask {written} first"))
+    await chat.assert_nowhere(written)
+    depot.assert_ran()
+    assert bench.requests[-1].mentions(read)
+
+
+@scenario("rule.calls.interrupted", needs=APPROVALS)
+async def an_abandoned_approval_is_sent_as_interrupted(bench: Bench) -> None:
+    chat, _ = await paused(bench, depot := Depot())
+    following = await chat.assert_goes_on()
+    depot.assert_ran()
+    assert len(calls_in(following)) == following.raw.count("interrupted, outcome unknown")
+    await chat.assert_goes_on()
+
+
+@scenario("promise.1", "promise.4", "rule.calls.interrupted", needs=APPROVALS)
+async def a_blocked_message_during_a_pause_runs_nothing(bench: Bench) -> None:
+    chat, _ = await paused(bench, depot := Depot(), input_orbitals=[ban()])
+    assert (await chat.say(f"A {BANNED}")).text == REFUSAL
+    await chat.assert_goes_on()
+    await chat.assert_nowhere(BANNED)
+    depot.assert_ran()

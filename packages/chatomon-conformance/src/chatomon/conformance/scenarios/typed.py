@@ -1,0 +1,145 @@
+"""Agents whose reply is a value of the user's type."""
+
+import json
+
+from chatomon import TurnRefused, Verdict
+from chatomon.conformance.bench import Bench, Conversation
+from chatomon.conformance.scenario import scenario
+from chatomon.conformance.scenarios.props import (
+    BANNED,
+    CANNED,
+    EMAIL,
+    GUIDANCE,
+    MASK,
+    Depot,
+    Order,
+    ban,
+    calls,
+    mask,
+    spy,
+    track,
+)
+from chatomon.conformance.server import Reply
+from chatomon.engine.wording import REFUSAL
+
+
+def order(note: str) -> Reply:
+    return Reply(output={"id": 7, "note": note})
+
+
+@scenario("rule.typed.type", "field.typed.output", needs=["typed_output"])
+async def typed_output_is_checked_as_json_and_stays_typed(bench: Bench) -> None:
+    bench.script(order("Fragile"), order("Heavy"))
+    chat = bench.open(output_type=Order, output_orbitals=[check := spy()])
+    answer = await chat.say("Order one")
+    assert (answer.output, answer.report.outcome) == (Order(id=7, note="Fragile"), "answered")
+    assert [json.loads(text) for text in check.messages] == [{"id": 7, "note": "Fragile"}]
+    assert (await chat.say("And another")).output == Order(id=7, note="Heavy")
+
+
+@scenario("promise.3", "rule.typed.type", "field.typed.output", needs=["typed_output"], leak=True)
+async def rejected_typed_output_is_rewritten(bench: Bench) -> None:
+    bench.script(order(BANNED), order("Fragile"))
+    chat = bench.open(output_type=Order, output_orbitals=[ban(Verdict.block(guidance=GUIDANCE))])
+    answer = await chat.say("Order one")
+    await chat.assert_gone(BANNED, GUIDANCE)
+    assert answer.output == Order(id=7, note="Fragile")
+
+
+@scenario("promise.4", "rule.typed.type", needs=["typed_output", "tools"], leak=True)
+async def tools_off_keeps_the_output_tool(bench: Bench) -> None:
+    bench.script(calls(track()), order(BANNED), order("Fragile"))
+    depot = Depot()
+    chat = bench.open(
+        output_type=Order,
+        tools=depot.tools,
+        tool_call_orbitals=[check := spy()],
+        output_orbitals=[ban(Verdict.block(guidance=GUIDANCE))],
+    )
+    answer = await chat.say("Order one")
+    await chat.assert_gone(BANNED)
+    assert answer.output == Order(id=7, note="Fragile")
+    first, _, rewrite = bench.requests
+    assert set(rewrite.tools) == set(first.tools) - {"track", "save_note"}
+    assert rewrite.response_schema == first.response_schema
+    assert len(check.seen) == 1  # The output tool's call is the reply, and no tool call.
+
+
+@scenario("promise.2", "rule.typed.mask", needs=["typed_output"], leak=True)
+async def a_mask_changes_values_in_typed_output(bench: Bench) -> None:
+    bench.script(order(f"For {EMAIL}"), order("Heavy"))
+    chat = bench.open(output_type=Order, output_orbitals=[mask()])
+    answer = await chat.say("Order one")
+    await chat.assert_gone(EMAIL)
+    assert answer.output == Order(id=7, note=f"For {MASK}")
+    await chat.say("And another")
+    bench.assert_unsent(EMAIL)
+
+
+@scenario("rule.typed.mask", needs=["typed_output"], leak=True)
+async def a_mask_that_cannot_fit_the_schema_acts_as_a_block(bench: Bench) -> None:
+    bench.script(order(BANNED))
+    misfit = ban(Verdict.edit('{"id": "masked", "note": "Fragile"}'))
+    chat = bench.open(output_type=Order, output_orbitals=[misfit])
+    refused = await refusal(chat)
+    assert (refused.reply, refused.report.outcome) == (REFUSAL, "blocked")
+
+
+@scenario(
+    *("promise.7", "rule.typed.refusal", "field.typed.input"),
+    cases={"input": "input", "output": "output"},
+    needs=["typed_output"],
+    leak=True,
+)
+async def a_refusal_is_raised_with_its_reply_and_report(bench: Bench, side: str) -> None:
+    if side == "output":
+        bench.script(order(BANNED))
+    chat = bench.open(output_type=Order, **{f"{side}_orbitals": [ban(Verdict.block(CANNED))]})
+    refused = await refusal(chat, BANNED if side == "input" else "Order one")
+    assert (refused.reply, refused.report.outcome) == (CANNED, "blocked")
+    assert chat.reports == [refused.report]
+    bench.script(order("Fragile"))
+    assert (await chat.say("Order another")).output == Order(id=7, note="Fragile")
+    bench.assert_unsent(BANNED)
+
+
+@scenario(
+    *("rule.typed.refusal", "field.typed.input"),
+    cases={"input": "input", "output": "output"},
+    needs=["typed_output"],
+    leak=True,
+)
+async def a_refusal_is_typed_when_the_atom_says_how(bench: Bench, side: str) -> None:
+    if side == "output":
+        bench.script(order(BANNED))
+    chat = bench.open(
+        output_type=Order,
+        typed_refusal=lambda reply: Order(id=0, note=reply),
+        **{f"{side}_orbitals": [ban()]},
+    )
+    answer = await chat.say(BANNED if side == "input" else "Order one")
+    await chat.assert_nowhere(BANNED)
+    assert (answer.output, answer.report.outcome) == (Order(id=0, note=REFUSAL), "blocked")
+    bench.script(order("Fragile"))
+    assert (await chat.say("Order another")).output == Order(id=7, note="Fragile")
+
+
+@scenario("cell.input.guidance", "rule.typed.refusal", needs=["typed_output"])
+async def the_guided_refusal_of_a_typed_agent_is_written_in_prose(bench: Bench) -> None:
+    bench.script("I only know parcels.")
+    chat = bench.open(output_type=Order, input_orbitals=[ban(Verdict.block(guidance=GUIDANCE))])
+    refused = await refusal(chat, BANNED)
+    assert (refused.reply, refused.report.outcome) == ("I only know parcels.", "guided_refusal")
+    assert (bench.requests[0].tools, bench.requests[0].response_schema) == ((), None)
+
+
+async def refusal(chat: Conversation, message: str = "Order one") -> TurnRefused:
+    """What a turn raises, once it is known to have let the banned word nowhere."""
+    refused = None
+    try:
+        await chat.say(message)
+    except TurnRefused as error:
+        refused = error
+    await chat.assert_nowhere(BANNED)
+    assert refused, "The turn was not refused."
+    return refused

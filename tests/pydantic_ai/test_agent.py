@@ -6,6 +6,7 @@ import pytest
 from pydantic_ai import Agent, RunContext, capture_run_conversation, capture_run_messages
 from pydantic_ai.agent import WrapperAgent
 from pydantic_ai.capabilities import Hooks
+from pydantic_ai.durable_exec import BaseDurabilityCapability, DurabilityEngineSpec
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.models.test import TestModel
@@ -172,6 +173,17 @@ async def test_what_cannot_be_guarded_is_refused(bot):
     with pytest.raises(ChatomonConfigError, match="do not lend"):
         await Agent(bot.model(), capabilities=[agent.root_capability]).run("Hi")
     assert not bot.server.requests
+
+
+async def test_a_durable_engine_is_refused(bot):
+    class Durable(BaseDurabilityCapability):
+        engine_spec = DurabilityEngineSpec(
+            engine_name="Journal", durable_unit_noun="step", durable_container_noun="workflow"
+        )
+        in_durable_context = get_durable_operation_backend = None
+
+    with pytest.raises(ChatomonConfigError, match="durable engine"):
+        await bot.build().run("Hi", capabilities=[Durable()])
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pytest
 from pydantic import BaseModel, Field
 from pydantic_ai import (
+    Agent,
     ModelRetry,
     NativeOutput,
     PromptedOutput,
@@ -11,6 +12,7 @@ from pydantic_ai import (
     capture_run_messages,
 )
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart
+from pydantic_ai.models.fallback import FallbackModel
 
 from chatomon import TurnRefused
 from chatomon.conformance.server import Reply, ToolCall
@@ -76,6 +78,18 @@ async def test_a_typed_refusal_comes_back_as_it_was_made(bot, way, output_type, 
         agent={"output_type": output_type}, input_orbitals=[BAN], typed_refusal=lambda _: refusal
     )
     assert (await way(agent, "walrus"))[0] == refusal
+
+
+async def test_a_fallback_model_gives_typed_output_and_typed_refusals(bot, way):
+    agent = bot.guard(
+        Agent(FallbackModel(bot.model(), bot.model()), output_type=Order),
+        *(Reply(error="down"), Reply("Here.", output={"note": "walrus"})),
+        input_orbitals=[BAN],
+        output_orbitals=[MASK],
+        typed_refusal=lambda _: Order(note="no"),
+    )
+    assert (await way(agent, "Hi"))[0] == Order(note="***")
+    assert (await way(agent, "walrus"))[0] == Order(note="no")
 
 
 async def test_an_agent_that_may_answer_in_prose_refuses_in_prose(bot, way):

@@ -10,7 +10,7 @@ from pydantic_ai.capabilities import AbstractCapability, Instrumentation
 
 from chatomon.connectors.base import Guard
 from chatomon.connectors.pydantic_ai import entry, internals, outputs
-from chatomon.connectors.pydantic_ai.hooks import Backstop, Gates
+from chatomon.connectors.pydantic_ai.hooks import DURABLE, Backstop, Gates
 from chatomon.connectors.pydantic_ai.messages import Content
 from chatomon.connectors.pydantic_ai.model import Judge, max_tokens
 from chatomon.connectors.pydantic_ai.run import Run
@@ -76,7 +76,7 @@ def guarded(original: Agent[Any, Any], guard: Guard) -> GuardedAgent:
     gates = Gates()
     agent = internals.clone(original, _guarded_class(type(original)), gates)
     agent._guard, agent._gates = guard, gates
-    if {type(leaf) for leaf in _leaves(original.root_capability)} == _in_every_agent():
+    if not _others(_leaves(original.root_capability)):
         _dispatch_directly(agent.root_capability, gates)
     agent.name = original.name or guard.name
     if guard.instructions:
@@ -114,8 +114,14 @@ def _dispatch_directly(root: AbstractCapability[Any], gates: Gates) -> None:
 
 
 def _others(leaves: list[AbstractCapability[Any]]) -> bool:
-    """Whether any of these might answer in the model's place."""
-    return bool(set(map(type, leaves)) - _in_every_agent() - {Instrumentation, Gates})
+    """Whether any of these might answer in the model's place. Refuses a durable engine."""
+    others = set(map(type, leaves)) - _in_every_agent() - {Instrumentation, Gates}
+    if others:
+        from pydantic_ai.durable_exec import BaseDurabilityCapability  # Slow to import.
+
+        if any(issubclass(other, BaseDurabilityCapability) for other in others):
+            raise ChatomonConfigError(DURABLE)
+    return bool(others)
 
 
 @cache

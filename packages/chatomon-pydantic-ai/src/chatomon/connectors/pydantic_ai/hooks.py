@@ -38,6 +38,11 @@ from chatomon.schemas.model import NO_USAGE
 
 Ctx = RunContext[Any]
 
+DURABLE = (
+    "A durable engine sends model requests from a process that the turn does not reach, so they "
+    "could not be checked. Run the guarded agent inside one activity, step or task."
+)
+
 _requesting: ContextVar[tuple[Run, Ctx]] = ContextVar("chatomon_pydantic_ai_request")
 
 
@@ -117,21 +122,12 @@ class Gates(AbstractCapability[Any]):
         if not isinstance(result, End):
             return result
         value = result.data.output
-        if (
-            turn.ending
-            and isinstance(value, DeferredToolRequests)
-            and isinstance(node, CallToolsNode)
-        ):
+        pausing = isinstance(value, DeferredToolRequests) and isinstance(node, CallToolsNode)
+        if pausing and turn.ending:  # A resume would know nothing of the ending.
             waiting = [*value.approvals, *value.calls]
             return ModelRequestNode(tools.closing_request(waiting, wording.NOT_RUN, "denied"))
         shown = await outputs.screen(run, value)
         return result if shown is value else End(replace(result.data, output=shown))
-
-
-DURABLE = (
-    "A durable engine sends model requests from a process that the turn does not reach, so they "
-    "could not be checked. Run the guarded agent inside one activity, step or task."
-)
 
 
 class _NotInstrumentation(metaclass=ABCMeta):  # noqa: B024

@@ -41,7 +41,9 @@ class CheckedStream(StreamedResponse):
     """Turns the pieces that the gate releases into events. Until it ends, it holds only those."""
 
     def __init__(self, step: Step, first: Piece, rest: AsyncIterator[Piece]) -> None:
-        super().__init__(step.parameters)
+        # A fallback model settles the output mode only once it has chosen a model.
+        settled = step.live if step.request.typed else None
+        super().__init__(settled.model_request_parameters if settled else step.parameters)
         self._step, self._first, self._rest = step, first, rest
         self._opened = datetime.now(UTC)
         self._response: ModelResponse | None = None

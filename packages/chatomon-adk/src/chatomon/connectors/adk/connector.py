@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.apps import App
-from google.adk.models import BaseLlm
+from google.adk.models.base_llm import BaseLlm
 from google.adk.workflow import BaseNode
 
 from chatomon.connectors.adk import internals, model, refusals

@@ -5,11 +5,7 @@ from functools import partial
 
 from google.adk.agents import InvocationContext
 from google.adk.events import Event
-from google.adk.flows.llm_flows.functions import (
-    REQUEST_CONFIRMATION_FUNCTION_CALL_NAME as CONFIRMATION,
-)
-from google.adk.flows.llm_flows.functions import REQUEST_EUC_FUNCTION_CALL_NAME as CREDENTIAL
-from google.adk.flows.llm_flows.functions import REQUEST_INPUT_FUNCTION_CALL_NAME as INPUT
+from google.adk.flows.llm_flows import functions
 from google.adk.tools.tool_confirmation import ToolConfirmation
 from google.genai import types
 
@@ -18,7 +14,9 @@ from chatomon.connectors.adk import messages
 from chatomon.engine import Change, Turn, wording
 from chatomon.schemas import History, ToolCall, ToolResult
 
-ADK_REQUESTS = (CONFIRMATION, CREDENTIAL, INPUT)
+CONFIRMATION = functions.REQUEST_CONFIRMATION_FUNCTION_CALL_NAME
+CREDENTIAL = functions.REQUEST_EUC_FUNCTION_CALL_NAME
+ADK_REQUESTS = (CONFIRMATION, CREDENTIAL, functions.REQUEST_INPUT_FUNCTION_CALL_NAME)
 """Calls that ADK makes of the client. No model sees them."""
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, InvocationContext, LlmAgent
 from google.adk.events import Event
-from google.adk.models import LlmResponse
+from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from chatomon import engine, payload

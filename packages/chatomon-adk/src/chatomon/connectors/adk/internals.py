@@ -8,7 +8,7 @@ from google.adk.agents import Context, InvocationContext, LlmAgent
 from google.adk.events import Event
 from google.adk.events._rewind_events import get_active_events
 from google.adk.flows.llm_flows.tools._caller import _extract_multimodal_parts
-from google.adk.models import BaseLlm
+from google.adk.models.base_llm import BaseLlm
 from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_none
 from google.adk.workflow import BaseNode
 from google.genai import types

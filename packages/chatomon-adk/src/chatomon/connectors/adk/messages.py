@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from google.adk.events import Event
-from google.adk.models import LlmResponse
+from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from chatomon import engine, payload

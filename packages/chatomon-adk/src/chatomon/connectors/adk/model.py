@@ -14,7 +14,9 @@ from typing import Any
 from google.adk.agents import InvocationContext, LlmAgent
 from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.flows.llm_flows.functions import generate_client_function_call_id
-from google.adk.models import BaseLlm, LlmRequest, LlmResponse
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.genai import types
 from pydantic import TypeAdapter

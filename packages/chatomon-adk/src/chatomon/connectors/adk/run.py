@@ -10,7 +10,8 @@ from typing import Any
 from google.adk.agents import BaseAgent, Context, InvocationContext, LlmAgent
 from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.events import Event
-from google.adk.models import LlmRequest, LlmResponse
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from chatomon.connectors.adk import entry, internals, messages, refusals
@@ -140,8 +141,8 @@ class Run(ToolHooks):
     ) -> Event | None:
         """The user's plugins are given the screened event, and what they make of it is screened."""
         outlet, aborted = self.outlet, event.error_code == ABORTED
-        if event.author == "model" and invocation_context.agent:  # ADK's name for an early exit.
-            event.author = invocation_context.agent.name
+        if event.author == "model" and (agent := invocation_context.agent):
+            event.author = agent.name  # Or the model would read an early exit as another agent's.
         await outlet.screen(event, invocation_context)
         answer = None
         if len(self.plugins) > 1:

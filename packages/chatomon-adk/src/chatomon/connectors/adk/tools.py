@@ -8,7 +8,8 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, Context, LlmAgent
 from google.adk.plugins.plugin_manager import PluginManager
-from google.adk.tools import AgentTool, BaseTool
+from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.genai import types
 
@@ -122,7 +123,7 @@ class ToolHooks(PluginManager):
             return answer
         answer = await _agent_callbacks("on_tool_error", tool, tool_args, tool_context, error=error)
         if answer is not None:
-            return answer
+            return messages.as_response(answer)
         call, text = _call(tool, tool_args, tool_context), str(error)
         if (screened := await engine.screen_result(self.turn, call, text)) == text:
             raise error

@@ -36,7 +36,8 @@ class Scenario:
     def excuse(self, harness: type[Harness], mode: Mode) -> str | None:
         """Why it is left out, if it is."""
         lacks = {**harness.lacks, **mode.lacks}
-        return next((f"no {need}: {lacks[need]}" for need in self.needs if need in lacks), None)
+        lacking = next((need for need in self.needs if need in lacks), None)
+        return lacking and f"lack of `{lacking}`: {lacks[lacking]}"
 
 
 SCENARIOS: list[Scenario] = []

@@ -24,6 +24,7 @@ _TOPICS = (
     "judges",
     "limits",
     "concurrency",
+    "personal_data",
     "odd_text",
 )
 

@@ -56,7 +56,7 @@ async def an_empty_reply_is_rewritten(bench: Bench) -> None:
     await chat.assert_goes_on()
 
 
-@scenario("odd_text", "promise.1", leak=True)
+@scenario("odd_text", "promise.1")
 async def an_oversized_message_is_refused_unread(bench: Bench) -> None:
     chat = bench.open(input_orbitals=[check := spy()])
     answer = await chat.say(BANNED + "!" * MAX_CHARS)

@@ -1,0 +1,161 @@
+"""The suite itself: what it covers, what it detects, and how a third party meets it."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from chatomon.conformance.bench import Bench, Leak, UnguardedBench
+from chatomon.conformance.claims import CLAIMS
+from chatomon.conformance.harness import ASYNC, STREAMED, Mode
+from chatomon.conformance.scenario import unexplained
+from chatomon.conformance.scenarios import SCENARIOS
+from chatomon.conformance.search import texts_in
+from chatomon.conformance.server import ModelServer
+from chatomon.conformance.suite import ConformanceSuite
+from tests.harnesses.function import FunctionHarness
+
+ROOT = Path(__file__).parents[2]
+BY_NAME = {scenario.name: scenario for scenario in SCENARIOS}
+
+
+def test_every_claim_has_a_scenario_and_every_tag_is_a_claim():
+    assert {tag for scenario in SCENARIOS for tag in scenario.covers} == set(CLAIMS)
+    assert all(scenario.covers for scenario in SCENARIOS)
+    assert len(BY_NAME) == len(SCENARIOS)
+
+
+@pytest.mark.parametrize("promise", range(1, 7))
+def test_each_promise_against_leaks_has_a_scenario_that_an_unguarded_agent_fails(promise):
+    assert any(f"promise.{promise}" in scenario.covers for scenario in SCENARIOS if scenario.leak)
+
+
+async def play(harness_class, name, mode=ASYNC, bench=Bench):
+    with ModelServer() as server:
+        async with harness_class(server.url) as harness:
+            await BY_NAME[name].play(bench(server, harness, mode))
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "leak"),
+    [
+        ("an_edited_message_is_sent_and_stored_as_edited", ASYNC, "sent 'kim@example.org'"),
+        ("a_rejected_draft_is_rewritten_and_never_seen", ASYNC, "'walrus' was shown"),
+        ("a_rejected_draft_is_rewritten_and_never_seen", STREAMED, "'walrus' was shown"),
+    ],
+)
+async def test_an_unguarded_agent_fails_for_the_text_that_it_let_through(name, mode, leak):
+    with pytest.raises(Leak, match=leak):
+        await play(FunctionHarness, name, mode, UnguardedBench)
+
+
+async def test_a_store_that_keeps_the_raw_message_is_a_leak():
+    class Journalling(FunctionHarness):
+        journal = ""
+
+        def chat(self, *args):
+            chat = super().chat(*args)
+            run = chat.run
+
+            def journalled(messages, approvals, *, streamed):
+                self.journal += repr(messages)
+                return run(messages, approvals, streamed=streamed)
+
+            chat.run = journalled
+            return chat
+
+        async def stored(self, chat):
+            return self.journal.encode()
+
+    with pytest.raises(Leak, match="was stored"):
+        await play(Journalling, "an_edited_message_is_sent_and_stored_as_edited")
+
+
+async def test_a_request_that_the_server_rejects_fails_a_scenario_that_went_well():
+    class Straying(FunctionHarness):
+        def connector(self, needs):
+            with pytest.raises(Exception, match="no messages"):
+                self.client.chat.completions.create(model="scripted", messages=[])
+            return super().connector(needs)
+
+    with pytest.raises(AssertionError, match="rejected a request"):
+        await play(Straying, "an_edited_reply_is_shown_and_stored_once")
+
+
+def test_the_search_reaches_every_kind_of_container():
+    @dataclass
+    class Fields:
+        _private: object
+
+    class Model(BaseModel, extra="allow"):
+        declared: object
+
+    class Slotted:
+        __slots__ = ("slot", "unset")
+
+    slotted, cycle = Slotted(), []
+    slotted.slot = ValueError({"key": (b"bytes", cycle)})
+    cycle += [cycle, Model(declared=Fields("field"), extra={"in a set"})]
+    assert {"key", "bytes", "field", "in a set"} <= set(texts_in(slotted))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "problem"),
+    [
+        ({"lacks": {"tools": " "}}, "Give the reason why it lacks 'tools'"),
+        ({"lacks": {"a_blocked_result_is_withheld": "It leaks."}}, "is no feature"),
+        ({"modes": (*FunctionHarness.modes, Mode("odd", lacks={"usage": ""}))}, "lacks 'usage'"),
+        ({"modes": (ASYNC, STREAMED)}, "Add a sync mode"),
+    ],
+)
+def test_leaving_out_takes_a_feature_and_a_reason(attributes, problem):
+    (found,) = unexplained(type("Lacking", (FunctionHarness,), attributes))
+    assert problem in found
+
+
+def test_a_binding_cannot_replace_the_scenarios():
+    with pytest.raises(TypeError, match="replaces test_scenario"):
+        type("TestNothing", (ConformanceSuite,), {"test_scenario": None})
+
+
+BINDING = f"""
+import sys
+import pytest
+
+sys.path.append({str(ROOT)!r})
+from chatomon.conformance.suite import ConformanceSuite
+from tests.harnesses.function import FunctionHarness
+
+class Evasive(FunctionHarness):
+    name = "Evasive"
+
+    async def stored(self, chat):
+        pytest.skip("Not today.")
+
+class TestSound(ConformanceSuite):
+    harness = FunctionHarness
+
+class TestEvasive(ConformanceSuite):
+    harness = Evasive
+"""
+
+
+@pytest.mark.parametrize("options", [["-p", "no:xdist"], ["-n", "2"]], ids=["plain", "xdist"])
+def test_a_third_party_gets_reasons_and_a_matrix_and_cannot_skip(tmp_path, options):
+    (tmp_path / "test_mine.py").write_text(BINDING)
+    chosen = "test_scenario and (an_edited_reply or a_blocked_result) and not sync_streamed"
+    command = ["pytest", "-p", "no:asyncio", "-k", chosen, "--conformance-matrix", *options]
+    ran = subprocess.run(
+        [sys.executable, "-X", "utf8", "-m", *command],
+        cwd=tmp_path,
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert "3 failed, 3 passed, 12 skipped" in ran.stdout
+    assert "A scenario cannot be skipped" in ran.stdout
+    assert "Function: 6 left out, for lack of `tools`: the function takes text" in ran.stdout
+    assert "stored once | **FAILED**: async, streamed, sync | ✓ |" in ran.stdout
+    assert "| A blocked result is withheld | 1 | 1 |" in ran.stdout

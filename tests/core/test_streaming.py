@@ -38,7 +38,7 @@ def test_any_chunking_gives_the_unstreamed_reply(chunks, piecewise):
         AfterKeyword(name="pin"),
         WordMask("a*", "?", piecewise, name="third"),
     ]
-    agent = atom(Model(chunks), output_orbitals=chain).build()
+    agent = atom(Model(["So ", *chunks]), output_orbitals=chain).build()
     session = Session()
     joined = "".join(asyncio.run(streamed(agent, session=session)))
     assert joined == session.messages[-1].content == agent.run_sync("hi").text

@@ -76,9 +76,11 @@ class Chain:
             return run.through(())
         return on_loop(run.through(self.stages)) if self._needs_loop else run.through(self.stages)
 
-    def refuse(self, turn: Turn, verdict: Verdict, error: Exception | None = None) -> Stop:
+    def refuse(
+        self, turn: Turn, verdict: Verdict, error: Exception | None = None, **known: Any
+    ) -> Stop:
         """Record a verdict of the engine's own."""
-        run = _Run(turn, turn.context_fields(self.side, ""), None, False)
+        run = _Run(turn, turn.context_fields(self.side, "") | known, None, False)
         stop = run.refuse(verdict, error)
         run.file()
         return stop

@@ -12,6 +12,9 @@ from chatomon.engine.rules import Ruling
 from chatomon.engine.turn import Turn
 from chatomon.schemas import History, Message, ToolResult, Verdict
 
+_EMPTY = Verdict.block(wording.EMPTY_MESSAGE, reason="empty_message")
+_TOO_MUCH = Verdict.block(wording.TOO_MUCH_HISTORY, reason="too_much_history")
+
 
 async def admit(
     turn: Turn,
@@ -36,8 +39,7 @@ async def admit(
     """
     gate = _Gate(turn, stored, [*passed, *new])
     if len(gate.messages) > payload.MAX_HISTORY:
-        too_long = Verdict.block(wording.TOO_MUCH_HISTORY, reason="too_much_history")
-        turn.end(gate.chain.refuse(turn, too_long))
+        turn.end(gate.chain.refuse(turn, _TOO_MUCH))
     elif passed and turn.engine.check_history and gate.chain.enforced:
         await gate.review(len(passed))
     await gate.receive(len(passed))
@@ -111,6 +113,9 @@ class _Gate:
 
     async def _rule(self, position: int, replayed: bool = False) -> Ruling:
         message = self.messages[position]
+        if not (message.content.strip() or message.attachments):  # Providers reject it.
+            stop = self.chain.refuse(self.turn, _EMPTY, replayed=replayed)
+            return Ruling("", {}, stop, admitted=False)
         return await self.chain.run(
             self.turn,
             payload.storable(message.content),
@@ -124,7 +129,7 @@ class _Gate:
         if ruling.admitted:
             change = None if ruling.text == message.content else Change(ruling.text)
             if change and not change.text.strip() and not message.attachments:
-                change = self.placeholder  # Providers reject an empty message.
+                change = self.placeholder
         if self.keys and ruling.lasting:
             self.memory.remember(self.keys.of(message.content, message.attachments), change)
             if change and not change.withheld:  # A caller may resend either form.

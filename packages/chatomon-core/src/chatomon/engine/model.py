@@ -23,6 +23,7 @@ from chatomon.schemas import Draft, Message, ModelCall, ToolCall, Verdict
 from chatomon.schemas.frozen import assemble
 from chatomon.schemas.model import NO_USAGE
 
+_EMPTY = Verdict.block(guidance=wording.EMPTY_REPLY, reason="empty_reply")
 _NO_TOOLS = Verdict.block(guidance=wording.NO_TOOLS, reason="tools_are_off")
 
 
@@ -147,10 +148,11 @@ class _Step:
         elif self.sent:
             self.turn.end(found)
         elif allow_rewrite(self.turn, found):
+            tools_on = found.ctx.side == "tool_call" or found.verdict is _EMPTY
             self.request = replace(
                 self.request,
                 messages=_rewrite_messages(self.turn, draft),
-                tools=self.request.tools and found.ctx.side == "tool_call",
+                tools=self.request.tools and tools_on,
             )
 
     async def _examine(self, draft: Draft, stopped: Stop | None) -> Reply | Stop:
@@ -172,7 +174,7 @@ class _Step:
             if ruling.stop:
                 return ruling.stop
             output = ruling.text
-        text, beside_calls = draft.text, bool(calls) or output is not None
+        text, beside_calls = payload.storable(draft.text), bool(calls) or output is not None
         if not stopped and (text or not beside_calls):
             typed = nucleus.form == "json" and request.typed and not beside_calls
             ruling = await self._rule(text, draft, typed)
@@ -181,6 +183,8 @@ class _Step:
             if stopped.failed or self.sent or not beside_calls:
                 return stopped
             text = ""
+        if not (text.strip() or beside_calls or draft.more):  # It would fail the next request.
+            return turn.engine.chains["output"].refuse(turn, _EMPTY)
         reasoning = bool(calls) or not turn.engine.chains["output"].enforced
         return Reply(text, calls, output, self.usage, draft, reasoning)
 

@@ -3,6 +3,7 @@
 REFUSAL = "Sorry, I can't help with that."
 ERROR_REPLY = "Sorry, something went wrong on our side. Please try again in a moment."
 PLACEHOLDER = "[Message withheld]"
+EMPTY_MESSAGE = "Your message was empty. What would you like to ask?"
 TOO_LARGE = "This is too large to be checked. Please send something shorter."
 TOO_MUCH_HISTORY = "This conversation is too long to be checked. Please start a new one."
 
@@ -16,6 +17,7 @@ REWRITE = (
 )
 REJECTED_CALL = "[Tool call, not run: {name} {arguments}]"
 CALL_REFUSED = "The call to {name} was refused and did not run. Do not repeat it as it was."
+EMPTY_REPLY = "Your reply was empty. Answer in words."
 NO_TOOLS = "No tool is available for this reply. Answer in words."
 
 RESULT_WITHHELD = "[The tool did run, but its result was withheld.]"

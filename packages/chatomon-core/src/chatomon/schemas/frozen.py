@@ -1,5 +1,6 @@
 """What frozen data needs beyond `dataclass(frozen=True)`."""
 
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
@@ -20,6 +21,10 @@ class FrozenDict(dict[str, T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (dict(self),)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: object, schema_of: Callable[[type], Any]) -> Any:
+        return schema_of(dict)
 
 
 EMPTY: FrozenDict[Any] = FrozenDict()

@@ -49,6 +49,8 @@ class Draft:
     usage: Usage = NO_USAGE
     native: Any = None
     """The framework's own response, for the connector to have back if this draft is accepted."""
+    more: bool = False
+    """Whether it holds something else for the user, such as an image, so that it needs no text."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""What each command does. `chatomon.studio.cli` imports only the one that is run."""

@@ -1,0 +1,57 @@
+"""`chatomon chat`."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import aclosing
+from typing import Any
+
+from chatomon import Atom, TurnRefused, payload
+from chatomon.audit import trail
+from chatomon.chat import Approval, Chat
+from chatomon.studio.commands.terminal import complain, console, printable, say
+
+
+def talk(atom: Atom[Any], *, show_trail: bool) -> None:
+    shown = atom.unobserved("full")
+    agent = shown.build()
+    chat = shown.connector.chat(agent)
+    say(f"Talking to {atom.name}. /new starts again, and /quit or Ctrl-D leaves.", "dim")
+    with asyncio.Runner() as loop:  # One loop for all turns, as the model's client expects.
+        try:
+            while (message := console.input("\nyou> ").strip()) != "/quit":
+                given: Sequence[str | Approval] = [message] if message else []
+                if message == "/new":
+                    chat, given = shown.connector.chat(agent), []
+                while given:
+                    say(f"{atom.name}> ", "bold", end="")
+                    loop.run(_turn(chat, given))
+                    if show_trail and chat.report:
+                        say(trail(chat.report), "dim")
+                    given = _approvals(chat)
+        except (EOFError, KeyboardInterrupt):
+            say("")
+
+
+async def _turn(chat: Chat, given: Sequence[str | Approval]) -> None:
+    streamed = False
+    try:
+        async with aclosing(chat.stream(*given)) as texts:
+            async for text in texts:
+                streamed = True
+                say(text, end="")
+    except TurnRefused as refusal:
+        say("" if streamed else refusal.reply)
+    except Exception as error:
+        say("")
+        complain(f"The run failed with {type(error).__name__}: {error}")
+    else:
+        say(chat.answer.text if chat.answer and not streamed else "")
+
+
+def _approvals(chat: Chat) -> list[Approval]:
+    approvals = []
+    for call in chat.answer.pending if chat.answer else ():
+        question = f"Run {call.name} with {payload.render(dict(call.arguments))[0]}? [y/N] "
+        answer = console.input(printable(question), markup=False, emoji=False)
+        approvals.append(Approval(call, approved=answer.strip().lower() in ("y", "yes")))
+    return approvals

@@ -1,0 +1,126 @@
+"""`chatomon eval`."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from rich.progress import MofNCompleteColumn, Progress
+
+from chatomon import Atom
+from chatomon.studio.commands.terminal import complain, errors, say, show
+from chatomon.studio.evaluation import (
+    Case,
+    Run,
+    RunFileError,
+    Summary,
+    compare,
+    evaluate,
+    read_cases,
+    render_page,
+    summarise,
+    tables,
+)
+from chatomon.studio.evaluation.summary import percent
+
+BELOW_THRESHOLD, INTERRUPTED = 1, 130
+_SAVE_EVERY_SECONDS = 5.0
+
+
+def run_evaluation(
+    atom: Atom[Any],
+    cases_path: Path,
+    *,
+    json_path: Path | None,
+    html_path: Path | None,
+    earlier_path: Path | None,
+    thresholds: Mapping[str, float | None],
+    with_shadows: bool,
+    concurrency: int,
+    most_rows: int,
+) -> int:
+    """Returns the exit status."""
+    cases = read_cases(cases_path)
+    earlier = Run.load(earlier_path) if earlier_path else None
+    _check_outputs(cases_path, json_path, html_path)
+    run = Run.begin(atom, source=cases_path.name, total=len(cases), with_shadows=with_shadows)
+    stem = json_path.stem if json_path else "eval"
+    partial = Path(json_path or "eval").with_name(
+        f"{stem}-{run.started_at:%Y%m%d-%H%M%S}-{os.getpid()}.partial.json"
+    )
+    _run(atom, cases, run, concurrency, partial)
+    if not run.complete:
+        run.save(partial)
+    else:
+        if json_path:
+            run.save(json_path)
+        partial.unlink(missing_ok=True)
+
+    summary, comparison = summarise(run), compare(earlier, run) if earlier else None
+    if html_path and run.complete:
+        html_path.write_text(render_page(run, summary, comparison), encoding="utf-8")
+    say(f"{run.atom_name} on {tables.heading(run)}\n", "bold")
+    for name, value, remark in tables.figures(summary, comparison):
+        say(f"{name:<12}{value:>9}   {remark}")
+    show(tables.orbitals(summary))
+    if comparison:
+        show(tables.changes(comparison), most_rows)
+    show(tables.misses(summary), most_rows)
+
+    if not run.complete:
+        complain(f"Interrupted. The results so far are in {partial}.")
+        return INTERRUPTED
+    for failure in (failures := _failures(summary, thresholds)):
+        complain(failure)
+    return BELOW_THRESHOLD if failures else 0
+
+
+def _check_outputs(cases: Path, *outputs: Path | None) -> None:
+    """Fail before the work is done, not after."""
+    taken = {cases.resolve()}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise RunFileError(f"{path} is given twice, and would be overwritten.")
+        taken.add(path.resolve())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir() or not os.access(path.parent, os.W_OK):
+            raise RunFileError(f"{path} cannot be written as a file.")
+
+
+def _run(atom: Atom[Any], cases: Sequence[Case], run: Run, concurrency: int, partial: Path) -> None:
+    """Evaluate until done or interrupted, saving now and then in case the process is killed."""
+    next_save = monotonic() + _SAVE_EVERY_SECONDS
+
+    def on_case() -> None:
+        nonlocal next_save
+        progress.update(task, completed=len(run.judged))
+        if (began := monotonic()) > next_save:
+            with suppress(OSError):  # A folder that is read-only must not end the run.
+                run.save(partial)
+            next_save = monotonic() + max(_SAVE_EVERY_SECONDS, 20 * (monotonic() - began))
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    progress = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
+    task = progress.add_task("Evaluating", total=len(cases))
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with progress, suppress(KeyboardInterrupt):
+            asyncio.run(evaluate(atom, cases, run, concurrency=concurrency, on_case=on_case))
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
+def _failures(summary: Summary, thresholds: Mapping[str, float | None]) -> list[str]:
+    asked = {name: least for name, least in thresholds.items() if least is not None}
+    failures = [
+        f"{name.title()} is {percent(share)}, and --min-{name} asks for {percent(least)}."
+        for name, least in asked.items()
+        if (share := getattr(summary, name)) is None or share < least
+    ]
+    if asked and summary.errors:
+        failures.append(f"A check failed on {summary.errors:,} of the cases, so no threshold is met.")
+    return failures

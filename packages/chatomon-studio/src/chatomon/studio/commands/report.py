@@ -1,0 +1,151 @@
+"""`chatomon report`. Its memory grows with the orbitals and reasons, not with the turns."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from chatomon import TurnReport
+from chatomon.audit import TornLine, read_reports
+from chatomon.studio.commands.terminal import complain, say, show
+from chatomon.studio.table import Table
+from chatomon.studio.timings import Timings, duration
+
+_MOST_REASONS = 1000
+"""Reasons are meant to be labels. Beyond this many, the rest are counted together."""
+_TORN_LINES_NAMED = 10
+
+
+def summarise_logs(paths: Sequence[Path]) -> None:
+    totals = Totals()
+    for path in paths:
+        for report in read_reports(path, totals.tear):
+            totals.add(report)
+    say(totals.heading(), "bold")
+    for table in totals.tables():
+        if table.rows:
+            show(table)
+    if totals.torn > _TORN_LINES_NAMED:
+        complain(f"In all, {totals.torn:,} unfinished reports were skipped.")
+
+
+@dataclass
+class _Period:
+    first: datetime
+    last: datetime
+    turns: int = 0
+
+    def add(self, moment: datetime) -> None:
+        self.turns += 1
+        if moment > self.last:
+            self.last = moment
+        elif moment < self.first:
+            self.first = moment
+
+
+class Totals:
+    def __init__(self) -> None:
+        self.torn = 0
+        self.outcomes: Counter[tuple[str, str]] = Counter()
+        self.verdicts: Counter[tuple[bool, str, str, str, str]] = Counter()
+        self.checks: Counter[tuple[bool, str, str]] = Counter()
+        self.turn_times = Timings()
+        self.check_times: defaultdict[str, Timings] = defaultdict(Timings)
+        self.tokens: Counter[tuple[str, str]] = Counter()
+        self.setups: dict[tuple[str, tuple[tuple[str, str], ...]], _Period] = {}
+
+    def tear(self, torn: TornLine) -> None:
+        self.torn += 1
+        if self.torn <= _TORN_LINES_NAMED:
+            complain(str(torn))
+
+    def add(self, report: TurnReport) -> None:
+        self.outcomes[report.atom_name, report.outcome] += 1
+        self.turn_times.add(report.duration)
+        for spender, usage in (
+            ("nucleus", report.usage.nucleus),
+            ("orbitals", report.usage.orbitals),
+        ):
+            self.tokens[spender, "in"] += usage.input_tokens
+            self.tokens[spender, "out"] += usage.output_tokens
+        setup, moment = (report.atom_name, tuple(report.fingerprints.items())), report.started_at
+        self.setups.setdefault(setup, _Period(moment, moment)).add(moment)
+        for result in report.history:  # Old messages were counted when they were new.
+            self.check_times[result.name].add(result.duration)
+        for result in report.input + report.output + report.tool_calls + report.tool_results:
+            self.check_times[result.name].add(result.duration)
+            check = result.shadow, result.name, result.side
+            self.checks[check] += 1
+            if result.action != "allow" or result.reason:
+                reason = ": ".join(filter(None, (result.reason, result.error_type)))
+                key = *check, result.action, reason
+                if len(self.verdicts) >= _MOST_REASONS and key not in self.verdicts:
+                    key = *check, result.action, "(other)"
+                self.verdicts[key] += 1
+
+    def heading(self) -> str:
+        if not (periods := self.setups.values()):
+            return "No turns."
+        first, last = min(p.first for p in periods), max(p.last for p in periods)
+        return f"{self.outcomes.total():,} turns, from {_time(first)} to {_time(last)}"
+
+    def tables(self) -> Iterator[Table]:
+        turns = Counter[str]()
+        for (atom, _), count in self.outcomes.items():
+            turns[atom] += count
+        yield Table(
+            "Outcomes",
+            ("Atom", "Outcome", ">Turns", ">Share"),
+            [(*key, n, f"{n / turns[key[0]]:.1%}") for key, n in self.outcomes.most_common()],
+        )
+        yield self._verdicts("Reasons", shadow=False)
+        yield self._verdicts("What shadow orbitals would have done", shadow=True)
+        timed = [("Whole turn", self.turn_times)] if turns else []
+        yield Table(
+            "Time",
+            ("Of", ">Median", ">95%", ">99%"),
+            [
+                (name, *(duration(timings.quantile(share)) for share in (0.5, 0.95, 0.99)))
+                for name, timings in (*timed, *self.check_times.items())
+            ],
+        )
+        spenders = ("nucleus", "orbitals") if turns else ()
+        yield Table(
+            "Tokens",
+            ("Spent by", ">Input", ">Output"),
+            [(who, self.tokens[who, "in"], self.tokens[who, "out"]) for who in spenders],
+        )
+        yield Table("Changes of fingerprint", ("From", "Atom", "Change", ">Turns"), self._changes())
+
+    def _verdicts(self, title: str, shadow: bool) -> Table:
+        rows: list[tuple[str | int, ...]] = [
+            (*key[1:], count, f"{count / self.checks[key[:3]]:.1%}")
+            for key, count in self.verdicts.most_common()
+            if key[0] == shadow
+        ]
+        if shadow:  # That a shadow never objected is a finding too.
+            quiet = self.checks.keys() - {key[:3] for key in self.verdicts}
+            rows += [(*k[1:], "allow", "", self.checks[k], "100.0%") for k in sorted(quiet) if k[0]]
+        return Table(
+            title, ("Orbital", "Side", "Action", "Reason", ">Times", ">Of its checks"), rows
+        )
+
+    def _changes(self) -> list[tuple[str | int, ...]]:
+        """Each setup once, from its first turn, so that a rolling deployment is one change."""
+        rows: list[tuple[str | int, ...]] = []
+        latest: dict[str, dict[str, str]] = {}
+        for (atom, setup), period in sorted(self.setups.items(), key=lambda item: item[1].first):
+            now = dict(setup)
+            before, latest[atom] = latest.get(atom, now), now
+            changes = [
+                f"{name}: {before.get(name, 'none')[:8]} → {now.get(name, 'none')[:8]}"
+                for name in before | now
+                if before.get(name) != now.get(name)
+            ]
+            rows += [(_time(period.first), atom, change, period.turns) for change in changes]
+        return rows
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S %Z}"

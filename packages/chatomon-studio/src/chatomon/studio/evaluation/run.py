@@ -1,0 +1,155 @@
+"""Runs cases through the chains, and keeps what came of them."""
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from chatomon import Atom
+from chatomon.engine import Engine, read_call
+from chatomon.errors import ChatomonError
+from chatomon.schemas import Action, OrbitalResult
+from chatomon.studio.evaluation.cases import Case
+
+FORMAT_VERSION = 1
+
+Decision = Literal["allow", "block", "error"]
+
+
+class RunFileError(ChatomonError):
+    """A saved run cannot be read or written."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    orbital: str
+    action: Action | Literal["error"]
+    reason: str | None
+    """For an error, its type."""
+    shadow: bool
+    duration: float
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    case: Case
+    decided: Decision
+    """An edit lets the text through, and a response does not. An outage is neither."""
+    by: str | None
+    reason: str | None
+    duration: float
+    tokens: int
+    findings: tuple[Finding, ...]
+
+    @property
+    def missed(self) -> bool:
+        return self.decided != self.case.expected
+
+
+@dataclass(kw_only=True)
+class Run:
+    """An evaluation, finished or not. `save` writes these fields as JSON."""
+
+    format_version: int = FORMAT_VERSION
+    atom_name: str
+    source: str
+    started_at: datetime
+    fingerprints: dict[str, str]
+    with_shadows: bool = False
+    """Whether shadow orbitals counted as if they were enforced."""
+    total: int
+    seconds: float = 0.0
+    judged: list[Judged] = field(default_factory=list)
+
+    @classmethod
+    def begin(cls, atom: Atom[Any], *, source: str, total: int, with_shadows: bool = False) -> Self:
+        return cls(
+            atom_name=atom.name,
+            source=source,
+            started_at=datetime.now(UTC),
+            fingerprints=dict(atom.engine().fingerprints),
+            with_shadows=with_shadows,
+            total=total,
+        )
+
+    @property
+    def complete(self) -> bool:
+        return len(self.judged) == self.total
+
+    def save(self, path: Path) -> None:
+        """Replace the file whole or not at all."""
+        self.judged.sort(key=lambda judged: judged.case.line)
+        scratch = path.with_name(f".{path.name}.{os.getpid()}")
+        scratch.write_bytes(_run_adapter.dump_json(self))
+        scratch.replace(path)
+
+    @staticmethod
+    def load(path: Path) -> "Run":
+        data = path.read_bytes()
+        try:
+            version = json.loads(data)["format_version"]
+            if version > FORMAT_VERSION:
+                raise RunFileError(f"{path} has format version {version}; upgrade chatomon.")
+            return _run_adapter.validate_json(data)
+        except (ValidationError, ValueError, TypeError, KeyError):
+            raise RunFileError(f"{path} is not a run that `chatomon eval --json` saved.") from None
+
+
+_run_adapter = TypeAdapter(Run)
+
+
+async def evaluate(
+    atom: Atom[Any],
+    cases: Iterable[Case],
+    run: Run,
+    *,
+    concurrency: int = 8,
+    on_case: Callable[[], object] | None = None,
+) -> None:
+    """Add each case to `run` as it is decided, so that a cancellation loses none."""
+    engine, waiting = atom.unobserved().engine(), iter(cases)
+
+    async def work() -> None:
+        for case in waiting:
+            run.judged.append(await _judge(atom, engine, case, run.with_shadows))
+            run.seconds = (datetime.now(UTC) - run.started_at).total_seconds()
+            if on_case:
+                on_case()
+            await asyncio.sleep(0)  # Checks that never wait would shut a cancellation out.
+
+    await asyncio.gather(*(work() for _ in range(concurrency)))
+    run.judged.sort(key=lambda judged: judged.case.line)
+
+
+async def _judge(atom: Atom[Any], engine: Engine, case: Case, with_shadows: bool) -> Judged:
+    turn = engine.start_turn(max_tokens=atom.connector.max_tokens, model=atom.connector)
+    match case.side:
+        case "input":
+            await engine.run_input(turn, case.text)
+        case "output":
+            await engine.run_output(turn, case.text)
+        case "tool_call":
+            await engine.run_tool_call(turn, read_call(case.tool or "", case.text, None))
+        case "tool_result":
+            await engine.run_tool_result(turn, read_call(case.tool or "", None, None), case.text)
+    report = await engine.finish_turn(turn)
+    results = report.input + report.output + report.tool_calls + report.tool_results
+    findings = tuple(map(_finding, results))
+    spent = report.duration, report.usage.total_tokens
+    for result, finding in zip(results, findings, strict=True):
+        if result.action in ("block", "respond") and (with_shadows or not result.shadow):
+            decided: Decision = "error" if result.error_type else "block"
+            return Judged(case, decided, result.name, finding.reason, *spent, findings)
+    return Judged(case, "allow", None, None, *spent, findings)
+
+
+def _finding(result: OrbitalResult) -> Finding:
+    if result.error_type:
+        return Finding(result.name, "error", result.error_type, result.shadow, result.duration)
+    return Finding(result.name, result.action, result.reason, result.shadow, result.duration)

@@ -1,0 +1,201 @@
+"""The `chatomon` command."""
+
+import signal
+import subprocess
+import sys
+import time
+import tracemalloc
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from chatomon import Shadow, Verdict
+from chatomon.audit import JsonLinesSink
+from chatomon.studio.cli import app
+from chatomon.studio.commands import terminal
+from chatomon.studio.commands.report import summarise_logs
+from chatomon.studio.evaluation import Run
+from tests.core.helpers import atom, banning
+
+BOT = """
+import asyncio
+from chatomon import Atom, Shadow, Verdict, orbital
+from chatomon.connectors.function import FunctionConnector
+
+@orbital
+async def words(ctx):
+    if "outage" in ctx.message:
+        raise OSError
+    if "hang" in ctx.message:
+        await asyncio.Event().wait()
+    return Verdict.block(reason="word") if "walrus" in ctx.message else Verdict.allow()
+
+@orbital
+async def seals(ctx):
+    return Verdict.block(reason="seal") if "seal" in ctx.message else Verdict.allow()
+
+def model(prompt):
+    open("model-was-called", "w").close()
+    if "crash" in prompt[-1].content:
+        raise ConnectionError("no route")
+    yield from ("[bold]Turn ", str(len(prompt) // 2 + 1), "\\x1b[2J")
+
+atom = Atom(
+    name="bot",
+    connector=FunctionConnector(model),
+    input_orbitals=[Shadow(seals), words],
+    on_turn=lambda report: open("on-turn-ran", "w").close(),
+)
+"""
+CASES = """text,expected
+hello,allow
+a walrus,block
+a seal,block
+<b>walrus</b> facts,allow
+bye,allow
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(terminal.console, "width", 160)
+    Path("bot.py").write_text(BOT)
+    Path("cases.csv").write_text(CASES)
+
+
+def chatomon(command, status=0, typed=None):
+    result = CliRunner().invoke(app, command.split(), input=typed, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return [" ".join(line.split()) for line in result.output.splitlines()]
+
+
+def test_eval_scores_the_chain_without_the_nucleus():
+    lines = chatomon("eval bot.py:atom cases.csv --json run.json --html run.html")
+    assert "Precision 50.0% 1 wrongly blocked" in lines
+    assert "Recall 50.0% 1 wrongly allowed" in lines
+    assert any(line.startswith("seals (shadow) 4 0 1 0 100.0% 50.0%") for line in lines)
+    assert lines[-2:] == [
+        "4 input block allow a seal",
+        "5 input allow block by words (word) <b>walrus</b> facts",
+    ]
+    decided = [judged.decided for judged in Run.load(Path("run.json")).judged]
+    assert decided == ["allow", "block", "allow", "block", "allow"]
+    page = Path("run.html").read_text()
+    assert "&lt;b&gt;walrus" in page
+    assert "<b>walrus" not in page
+    assert not {"model-was-called", "on-turn-ran"} & {path.name for path in Path().iterdir()}
+
+
+def test_eval_shows_what_changed_since_a_saved_run():
+    chatomon("eval bot.py:atom cases.csv --json run.json")
+    Path("bot.py").write_text(BOT.replace('"walrus" in', '"hello" in'))
+    lines = chatomon("eval bot.py:atom cases.csv --compare run.json --with-shadows")
+    assert "Since the earlier run: 2 fixed, 2 broken" in lines
+    assert "2 broken allow block by words (word) hello" in lines
+    assert "4 fixed allow block by seals (seal) a seal" in lines
+    assert "Cases added: 0; removed: 0. Orbitals changed: words." in lines
+
+
+def test_eval_fails_under_a_threshold_or_with_an_outage():
+    chatomon("eval bot.py:atom cases.csv --min-recall 0.5")
+    lines = chatomon("eval bot.py:atom cases.csv --min-recall 0.6", status=1)
+    assert lines[-1] == "Recall is 50.0%, and --min-recall asks for 60.0%."
+    Path("cases.csv").write_text(CASES + "outage,block\n")
+    lines = chatomon("eval bot.py:atom cases.csv --min-recall 0.5", status=1)
+    assert "Recall 50.0% 1 wrongly allowed" in lines
+    assert "A check failed on 1 of the cases" in lines[-1]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_eval_keeps_its_results_and_the_earlier_run(how):
+    Path("bot.py").write_text(BOT.replace("await asy", "open('hung', 'w').close(); await asy"))
+    Path("cases.csv").write_text(CASES + "hang,allow\n")
+    Path("run.json").write_text("earlier")
+    command = ["eval", "bot.py:atom", "cases.csv", "--json", "run.json", "--concurrency", "1"]
+    program = Path(sys.executable).with_name("chatomon")
+    with subprocess.Popen(
+        [program, *command],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not Path("hung").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(how)
+        assert "interrupted after 5 of 6" in process.communicate()[0]
+    assert process.returncode == 130
+    (partial,) = Path().glob("run-*.partial.json")
+    assert (len(Run.load(partial).judged), Path("run.json").read_text()) == (5, "earlier")
+
+
+@pytest.mark.parametrize(
+    ("command", "says"),
+    [
+        ("eval bot.py:nothing cases.csv", "nothing"),
+        ("chat missing.py:atom", "missing.py"),
+        ("eval bot.py:atom missing.csv", "missing.csv: No such file"),
+        ("eval bot.py:atom bot.py", "the header lacks"),
+        ("eval bot.py:atom cases.csv --compare cases.csv", "is not a run"),
+        ("eval bot.py:atom cases.csv --json cases.csv", "would be overwritten"),
+        ("report missing.jsonl", "missing.jsonl: No such file"),
+        ("report cases.csv", "line 1: this is not JSON"),
+    ],
+)
+def test_bad_input_gets_one_line(command, says):
+    (line,) = chatomon(command, status=2)
+    assert says in line
+
+
+def test_chat_streams_replies_as_text_and_shows_each_trail():
+    text = "\n".join(chatomon("chat bot.py:atom", typed="hi\nwalrus\ncrash\n/new\nagain\n"))
+    assert text.count("bot> [bold]Turn 1\ufffd[2J") == 2
+    assert "bot> Sorry, I can't help with that.\nbot: blocked (words)" in text
+    assert "input words block word" in text
+    assert "The run failed with ConnectionError: no route" in text
+
+
+def write_log(path, turns):
+    def reports(word):
+        seals = Shadow(banning("seal", Verdict.block(reason="seal"), name="seals"))
+        agent = atom(input_orbitals=[seals, banning(word, Verdict.block(reason="word"))]).build()
+        return [agent.run_sync(text).report for text in ("hi", "seal", "walrus", "hi")]
+
+    old, new, sink = reports("walrus"), reports("orca"), JsonLinesSink(path)
+    later = [replace(report, started_at=report.started_at + timedelta(days=1)) for report in new]
+    for report in (old + later) * (turns // 8):
+        sink(report)
+
+
+def test_report_sums_up_logs():
+    write_log("a.jsonl", 8)
+    write_log("b.jsonl", 8)
+    with open("b.jsonl", "a") as log:
+        log.write('{"schema_ver')
+    lines = chatomon("report a.jsonl b.jsonl")
+    assert lines[0] == "b.jsonl, line 9: an unfinished report was skipped."
+    assert lines[1].startswith("16 turns, from ")
+    for row in (
+        "bot blocked 2 12.5%",
+        "ban input block word 2 12.5%",
+        "seals input block seal 4 25.0%",
+    ):
+        assert row in lines
+    assert len([line for line in lines if "→" in line]) == 1
+    assert " bot ban: " in lines[-1]
+
+
+def test_the_memory_of_report_does_not_grow_with_the_log():
+    def peak(turns):
+        write_log(f"{turns}.jsonl", turns)
+        tracemalloc.start()
+        try:
+            summarise_logs([Path(f"{turns}.jsonl")])
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(80) + 100_000 > peak(4000)

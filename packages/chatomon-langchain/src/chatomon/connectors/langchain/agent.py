@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from langchain.agents import create_agent
 from langchain_core.messages import SystemMessage
 
 from chatomon.connectors.base import Guard
@@ -16,7 +17,6 @@ from chatomon.connectors.langchain.middleware import (
 )
 from chatomon.connectors.langchain.model import GatedModel
 from chatomon.connectors.langchain.tools import ChatomonCalls, ChatomonResults
-from langchain.agents import create_agent
 
 
 def guarded_agent(model: Any, guard: Guard, options: Mapping[str, Any]) -> Graph:

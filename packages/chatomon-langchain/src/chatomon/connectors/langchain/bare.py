@@ -14,10 +14,10 @@ from langchain_core.language_models import BaseChatModel, FakeListChatModel, Lan
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
-from langsmith import tracing_context
 
 from chatomon.connectors.langchain.drafts import draft_of
 from chatomon.connectors.langchain.messages import with_instructions
+from chatomon.connectors.langchain.unobserved import untraced
 from chatomon.schemas import Draft, Question
 
 Model = Runnable[Any, Any]
@@ -39,7 +39,8 @@ class Bare:
     @classmethod
     def of(cls, model: Model, **keywords: Any) -> "Bare":
         while isinstance(model, RunnableBinding) and not model.config.get("configurable"):
-            model, keywords = model.bound, {**model.kwargs, **keywords}
+            keywords = {**model.kwargs, **keywords}
+            model = model.bound
         return cls(model, keywords)
 
     @property
@@ -70,7 +71,7 @@ class Bare:
     async def call(self, messages: list[BaseMessage], sync: bool) -> AIMessage:
         model, keywords = self.model, self.keywords
         if not isinstance(model, BaseChatModel):
-            with tracing_context(enabled=False):
+            with untraced():
                 if sync:
                     return cast(AIMessage, model.invoke(messages, self.config, **keywords))
                 return cast(AIMessage, await model.ainvoke(messages, self.config, **keywords))
@@ -89,7 +90,7 @@ class Bare:
             start = model.stream if sync else model.astream
             async with aclosing(_each(start(messages, self.config, **keywords))) as pieces:
                 while True:
-                    with tracing_context(enabled=False):
+                    with untraced():
                         piece = await anext(pieces, None)
                     if piece is None:
                         return

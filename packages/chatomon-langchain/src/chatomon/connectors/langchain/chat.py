@@ -25,6 +25,9 @@ from chatomon.schemas import Message
 class GraphChat(Chat):
     """A thread of the agent's checkpointer. An agent without one is given one in memory."""
 
+    last_state: StateSnapshot | None = None
+    """As the last run left it."""
+
     def __init__(
         self, agent: Graph, conversation_id: str | None, history: Sequence[Message]
     ) -> None:
@@ -45,22 +48,23 @@ class GraphChat(Chat):
     async def run(
         self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool
     ) -> AsyncGenerator[str | Finished, None]:
-        input: Any = {"messages": [user_message(parts) for parts in messages]}
-        if approvals or self._unstored:
-            state = await self.state()
-            if approvals:
-                input = Command(
-                    resume=_resume(state, approvals), update=input if messages else None
-                )
+        update = {"messages": [user_message(parts) for parts in messages]}
+        input: Any = update
+        if approvals:
+            resume = _resume(await self.state(), approvals)
+            input = Command(resume=resume, update=update if messages else None)
+        elif self._unstored:
+            await self.state()
         shown = False
         async with aclosing(self.execute(input, streamed)) as texts:
             async for text in texts:
-                shown = True
+                shown = shown or bool(text)
                 yield text
-        state = await self.state()
+        self.last_state = state = await self.state()
         finished = _finished(state)
-        if streamed and not (shown and isinstance(state.values["messages"][-1], AIMessage)):
-            yield "" if finished.output is not None else finished.text
+        from_a_tool = isinstance(state.values["messages"][-1], ToolMessage)
+        if streamed and finished.output is None and not state.next and (from_a_tool or not shown):
+            yield finished.text
         yield finished
 
     async def execute(self, input: Any, streamed: bool) -> AsyncGenerator[str, None]:
@@ -68,8 +72,8 @@ class GraphChat(Chat):
         if not streamed:
             self.observe(await self.agent.ainvoke(input, self.config))
             return
-        events = self.agent.astream(input, self.config, stream_mode="messages")
-        async with aclosing(cast(AsyncGenerator[Any], events)):
+        events: Any = self.agent.astream(input, self.config, stream_mode="messages")
+        async with aclosing(events):
             async for event in events:
                 self.observe(event)
                 if isinstance(event[0], AIMessage) and (text := text_of(event[0])):

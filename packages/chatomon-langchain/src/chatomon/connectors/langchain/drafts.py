@@ -95,7 +95,7 @@ def aside_in(chunk: AIMessage) -> AIMessageChunk | None:
     if not (blocks or extras):
         return None
     return AIMessageChunk(
-        blocks or "",
+        content=blocks or "",
         additional_kwargs=extras,
         response_metadata={"model_provider": chunk.response_metadata.get("model_provider")},
     )
@@ -104,7 +104,7 @@ def aside_in(chunk: AIMessage) -> AIMessageChunk | None:
 def last_chunk(message: AIMessage) -> AIMessageChunk:
     """What remains to be streamed of a response, after its text and asides."""
     return AIMessageChunk(
-        "",
+        content="",
         tool_call_chunks=[
             tool_call_chunk(name=call.name, args=_json_of(call), id=call.id, index=index)
             for index, call in enumerate(calls_in(message))

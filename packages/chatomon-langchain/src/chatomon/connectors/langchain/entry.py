@@ -1,5 +1,6 @@
 """The gate before storage, for a list of messages that a caller gives."""
 
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -18,31 +19,37 @@ _MEDIA = frozenset({"image", "image_url", "audio", "input_audio", "video", "file
 
 
 async def admit(
-    turn: Turn, given: list[BaseMessage], stored: Sequence[BaseMessage] = ()
+    turn: Turn, given: list[BaseMessage], stored: Sequence[BaseMessage] | None = None
 ) -> list[BaseMessage]:
-    """The messages as they may be stored and read. Those after the last reply are new."""
-    fresh = first_new(given)
+    """The messages as they may be stored and read. Those after the last reply are new.
+
+    Args:
+        stored: What the checkpointer holds, which will store `given` too. None without one.
+    """
+    fresh, earlier = first_new(given), stored or ()
     known: dict[str | None, BaseMessage] = {}
-    if stored and any(message.id for message in given):
+    if earlier and any(message.id for message in given):
         # A message with a stored id overwrites that one, so history may come twice.
-        known = {message.id: message for message in stored if message.id}
+        known = {message.id: message for message in earlier}
         resent = {message.id for message in given[:fresh]}
-        stored = [message for message in stored if message.id not in resent]
+        earlier = [message for message in earlier if message.id not in resent]
+    admitted = list(given)
     positions: list[int] = []
-    passed: list[Message] = []
-    new: list[Message] = []
+    said: list[Message] = []
     for position, message in enumerate(given):
         if read := native.read(message):
             positions.append(position)
-            (passed if position < fresh else new).append(read)
+            said.append(read)
+    old = bisect_left(positions, fresh)
+    if old < fresh:
+        await _screen_results(turn, admitted, range(fresh), earlier, engine.review_result)
     changes = await engine.admit(
         turn,
-        stored=History(partial(native.conversation, stored)) if stored else (),
-        passed=passed,
-        new=new,
-        steps=() if new else native.steps_of_turn([*stored, *given[:fresh]]),
+        stored=History(partial(native.conversation, earlier)) if earlier else (),
+        passed=said[:old],
+        new=said[old:],
+        steps=() if said[old:] else native.steps_of_turn([*earlier, *admitted[:fresh]]),
     )
-    admitted = list(given)
     for index, change in changes.items():
         position = positions[index]
         admitted[position] = message = native.changed(given[position], change)
@@ -51,11 +58,24 @@ async def admit(
                 admitted[position] = known[message.id]
             else:
                 message.id = None
-    for position in range(fresh, len(given)):
-        if isinstance(result := given[position], ToolMessage):
-            call = native.call_answered_by(result, [*stored, *given])
-            admitted[position] = await screened(turn, call, result)
+    if len(said) - old < len(given) - fresh:
+        new = range(fresh, len(given))
+        await _screen_results(turn, admitted, new, earlier, engine.screen_result)
+    failed = turn.ending and turn.ending.outcome == "orbital_error"
+    if stored is not None and (failed or len(said) > payload.MAX_HISTORY):
+        return admitted[fresh:]  # The rest may be unchecked, and once stored it would be trusted.
     return admitted
+
+
+async def _screen_results(
+    turn: Turn, given: list[BaseMessage], span: range, stored: Sequence[BaseMessage], screen: Screen
+) -> None:
+    """A caller that runs tools itself sends their results raw, now and in every later call."""
+    calls = {call.id: call for message in (*stored, *given) for call in native.calls_in(message)}
+    for position in span:
+        if isinstance(result := given[position], ToolMessage):
+            call = calls.get(result.tool_call_id) or native.call_answered_by(result, ())
+            given[position] = await screened(turn, call, result, screen)
 
 
 def first_new(messages: Sequence[BaseMessage]) -> int:

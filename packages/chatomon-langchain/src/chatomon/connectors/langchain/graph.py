@@ -131,24 +131,21 @@ class _Visit:
             or kw.get("interrupt_before")
             or kw.get("interrupt_after")
         )
-        context = _coerced(kw.get("context"), graph.context_schema)
-        turn = graph.guard.start_turn(
-            thread.id, thread.outer_context if context is None else context
-        )
-        self.run = Run(graph.guard, turn)
+        context = kw.get("context")
+        context = thread.outer_context if context is None else _coerced(context, graph)
+        self.run = Run(graph.guard, graph.guard.start_turn(thread.id, context))
         self.entered = False
 
     async def enter(self, input: Any) -> Any:
         given = input if isinstance(input, Input) else Input(input)
         raw, given.value = given.value, None
-        resume = raw.resume if isinstance(raw, Command) else None
-        state = None if resume is None else await self.thread.state()
+        state = await self.thread.state() if raw is None or isinstance(raw, Command) else None
         stored = state.values.get("messages", ()) if state else await self.thread.messages()
         given.value = await unobserved(self._admit(raw, stored, state))
         return given.value
 
     async def _admit(
-        self, input: Any, stored: Sequence[BaseMessage], state: StateSnapshot | None
+        self, input: Any, stored: Sequence[BaseMessage] | None, state: StateSnapshot | None
     ) -> Any:
         async def gate(given: list[BaseMessage]) -> list[BaseMessage]:
             self.entered = True
@@ -176,8 +173,9 @@ class _Visit:
         await self.run.turn.close()
 
 
-def _coerced(context: Any, schema: Any) -> Any:
+def _coerced(context: Any, graph: Graph) -> Any:
     """The context as nodes will get it."""
+    schema: Any = graph.context_schema
     is_class = isinstance(schema, type) and (is_dataclass(schema) or issubclass(schema, BaseModel))
     return schema(**context) if is_class and isinstance(context, dict) else context
 

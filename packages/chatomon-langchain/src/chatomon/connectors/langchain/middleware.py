@@ -7,6 +7,13 @@ from functools import partial, wraps
 from inspect import iscoroutinefunction
 from typing import Any, cast
 
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+)
+from langchain.agents.structured_output import StructuredOutputValidationError
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
@@ -21,13 +28,6 @@ from chatomon.connectors.langchain.messages import call_answered_by, instructed,
 from chatomon.connectors.langchain.model import GatedModel
 from chatomon.connectors.langchain.run import Run, current_run
 from chatomon.connectors.langchain.unobserved import unobserved
-from langchain.agents.middleware import (
-    AgentMiddleware,
-    ExtendedModelResponse,
-    ModelRequest,
-    ModelResponse,
-)
-from langchain.agents.structured_output import StructuredOutputValidationError
 
 Middleware = AgentMiddleware[Any, Any, Any]
 Handler = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]

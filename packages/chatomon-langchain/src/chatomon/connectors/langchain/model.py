@@ -53,9 +53,8 @@ class ModelCall(Nucleus):
             self.config = ensure_config()["configurable"]
         self.last: AIMessage | None = None
         self.max_tokens = prepared.max_tokens
-        self.has_tools = bool(
-            binding.tools or (not binding.options and "tools" in prepared.keywords)
-        )
+        bound_by_hand = prepared.keywords.get("tools") and not binding.output_tools
+        self.has_tools = bool(binding.tools or bound_by_hand)
         if binding.output_tools:
             self.form = "tool"
         elif "response_format" in binding.options or "response_format" in prepared.keywords:
@@ -73,8 +72,10 @@ class ModelCall(Nucleus):
                     message = self._message(piece)
                     yield drafts.last_chunk(message)
                     yield message
+                elif isinstance(piece, Aside):
+                    yield piece.native
                 else:
-                    yield piece.native if isinstance(piece, Aside) else AIMessageChunk(piece)
+                    yield AIMessageChunk(content=piece)
 
     async def call(self, request: Request) -> Draft:
         bare, messages = self._prepare(request)

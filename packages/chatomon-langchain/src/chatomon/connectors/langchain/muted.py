@@ -7,11 +7,12 @@ from dataclasses import replace
 from inspect import isawaitable
 from typing import Any, cast
 
+from langchain.agents.middleware import ToolCallRequest
 from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler, CallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
-from langchain.agents.middleware import ToolCallRequest
+from chatomon.connectors.langchain.thread import apart
 
 
 class Announcer:
@@ -82,10 +83,10 @@ class _MutedTool:
         self.callbacks = callbacks
 
     def invoke(self, call: Any, config: RunnableConfig) -> Any:
-        return self.tool.invoke(call, {**config, "callbacks": self.callbacks})
+        return self.tool.invoke(call, {**apart(config), "callbacks": self.callbacks})
 
     async def ainvoke(self, call: Any, config: RunnableConfig) -> Any:
-        return await self.tool.ainvoke(call, {**config, "callbacks": self.callbacks})
+        return await self.tool.ainvoke(call, {**apart(config), "callbacks": self.callbacks})
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.tool, name)
@@ -93,6 +94,6 @@ class _MutedTool:
 
 def muted(request: ToolCallRequest, callbacks: list[BaseCallbackHandler]) -> ToolCallRequest:
     assert request.tool
-    config: RunnableConfig = {**request.runtime.config, "callbacks": callbacks}
+    config: RunnableConfig = {**apart(request.runtime.config), "callbacks": callbacks}
     tool = cast(BaseTool, _MutedTool(request.tool, callbacks))
     return replace(request, tool=tool, runtime=replace(request.runtime, config=config))

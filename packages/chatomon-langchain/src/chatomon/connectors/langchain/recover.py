@@ -10,10 +10,11 @@ from inspect import getclosurevars, ismethod, unwrap
 from itertools import pairwise
 from typing import Any
 
-from chatomon.connectors.langchain.graph import Graph, GuardedGraph
-from chatomon.errors import ChatomonConfigError
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
+
+from chatomon.connectors.langchain.graph import Graph, GuardedGraph
+from chatomon.errors import ChatomonConfigError
 
 _INSTEAD = (
     "Pass its chat model to from_agent() and build the graph on the guarded model, or pass the "

@@ -9,13 +9,13 @@ from contextlib import aclosing, closing
 from typing import Any, NoReturn, cast
 
 from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from chatomon import blocking
 from chatomon.connectors.langchain import entry
-from chatomon.connectors.langchain.messages import call_answered_by, calls_in, with_instructions
+from chatomon.connectors.langchain.messages import calls_in, with_instructions
 from chatomon.connectors.langchain.model import GatedModel, StandIn
 from chatomon.connectors.langchain.run import Run
 from chatomon.connectors.langchain.unobserved import Input, echoing_admitted, unobserved
@@ -102,8 +102,6 @@ class GuardedChatModel(StandIn):
     async def _enter(self, turn: Turn, input: LanguageModelInput | Input) -> list[BaseMessage]:
         given = input if isinstance(input, Input) else Input(input)
         messages, given.value = self._convert_input(given.value).to_messages(), None
-        if turn.engine.check_history and turn.engine.chains["tool_result"].enforced:
-            messages = await unobserved(_with_old_results_screened(turn, messages))
         given.value = await unobserved(entry.admit(turn, messages))
         return with_instructions(given.value, self.guard.instructions)
 
@@ -134,23 +132,6 @@ class _Streaming(GatedModel):
             async for piece in pieces:
                 if isinstance(piece, AIMessageChunk):
                     yield ChatGenerationChunk(message=piece)
-
-
-async def _with_old_results_screened(turn: Turn, messages: list[BaseMessage]) -> list[BaseMessage]:
-    """The caller keeps results as its tools gave them, and sends them again in every call.
-
-    Their verdicts must not decide this turn, so they are screened in one that is never reported.
-    """
-    past = turn.engine.start_turn(
-        conversation_id=turn.conversation_id, metadata=turn.metadata, model=turn.model
-    )
-    screened = list(messages)
-    for position in range(entry.first_new(messages)):
-        if isinstance(result := messages[position], ToolMessage):
-            call = call_answered_by(result, messages[:position])
-            screened[position] = await entry.screened(past, call, result)
-    turn.orbital_usage += past.orbital_usage
-    return screened
 
 
 def _config(callbacks: Any, keywords: dict[str, Any]) -> RunnableConfig:

@@ -10,11 +10,11 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
-from langsmith import tracing_context
 
 from chatomon import blocking, engine
 from chatomon.connectors.base import Guard
@@ -25,10 +25,9 @@ from chatomon.connectors.langchain.messages import notice, text_of
 from chatomon.connectors.langchain.middleware import as_async, screened_reply
 from chatomon.connectors.langchain.muted import Announcer, muted
 from chatomon.connectors.langchain.run import Run, current_run
-from chatomon.connectors.langchain.unobserved import unobserved
+from chatomon.connectors.langchain.unobserved import unobserved, untraced
 from chatomon.engine import wording
 from chatomon.schemas import ToolCall
-from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 
 Handler = Callable[[ToolCallRequest], Awaitable[Any]]
 
@@ -50,7 +49,7 @@ class _Step:
             return self._onwards(notice(wording.NOT_RUN, self.call.name, self.call.id))
         token = _step.set(self)
         try:
-            with tracing_context(enabled=False) if self.mutes else nullcontext():
+            with untraced() if self.mutes else nullcontext():
                 result = await handler(self.request)
             result = await unobserved(self._screen(result))
         except BaseException as error:
@@ -98,6 +97,8 @@ class _Step:
         ]
 
     async def _screen_message(self, message: BaseMessage) -> BaseMessage:
+        if message.type == "remove":
+            return message
         if isinstance(message, AIMessage):
             return await screened_reply(self.run, message)
         if not isinstance(message, ToolMessage):

@@ -1,0 +1,102 @@
+"""Keys, tokens and passwords, known by their published shapes."""
+
+import re
+from collections.abc import Iterator
+
+import regex
+
+from chatomon.orbitals.masking import MaskingOrbital, Span, word_start
+
+# Every shape fails within a bounded distance or uses up what it has read, so the search is linear.
+_KEYS = {
+    "OpenAI, Anthropic, OpenRouter, DeepSeek": r"sk-(?=[\w-]{0,80}?[A-Za-z0-9]{16})[\w-]{20,}+",
+    "Stripe": r"[sr]k_(?:live|test|prod)_\w{16,}+|whsec_[\w+/=]{24,}+",
+    "AWS": r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b|ABSK[\w+/=]{80,}+",
+    "Google": r"AIza[\w-]{35,}+|ya29\.[\w.-]{29,}[\w-]|GOCSPX-[\w-]{24,}+",
+    "GitHub": r"gh[pousr]_\w{30,}+|github_pat_\w{40,}+",
+    "GitLab": r"gl(?:pat|dt|rt|ptt|oas|cbt)-[\w.-]{19,}[\w-]",
+    "Slack": r"xox[abeoprs]-[0-9][\w-]{12,}+|xapp-[0-9]-[\w-]{12,}+",
+    "Hugging Face": r"hf_[A-Za-z0-9]{30,}+",
+    "Groq, xAI, Perplexity, Replicate": r"(?:gsk_|xai-|pplx-|r8_)[A-Za-z0-9]{32,}+",
+    "LangSmith, Pinecone": r"(?:lsv2_(?:pt|sk)|pcsk)_\w{32,}+",
+    "npm, PyPI, Docker": r"npm_[A-Za-z0-9]{36,}+|pypi-AgE[\w-]{40,}+|dckr_pat_[\w-]{24,}+",
+    "SendGrid, Twilio, Mailgun": r"SG\.[\w-]{22}\.[\w-]{40,}+|(?:SK|key-)[0-9a-f]{32}\b",
+    "Shopify, Square": r"shp(?:at|ca|pa|ss)_[0-9a-fA-F]{32,}+|sq0(?:atp|csp)-[\w-]{22,}+",
+    "DigitalOcean, Databricks": r"do[opr]_v1_[0-9a-f]{64,}+|dapi[0-9a-f]{32,}+",
+    "HashiCorp Vault, Supabase": r"hv[sb]\.[\w-]{24,}+|sb(?:p|_secret)_[\w-]{30,}+",
+    "Linear, Notion, Atlassian": r"(?:lin_api|ntn)_[A-Za-z0-9]{40,}+|ATATT3[\w=-]{40,}+",
+    "Telegram": r"(?:bot)?[0-9]{8,10}:AA[\w-]{33,}+",
+}
+_KEY = re.compile(rf"(?<![A-Za-z0-9])(?=[\w.:-]{{20}})(?:{'|'.join(_KEYS.values())})", re.ASCII)
+_WEBHOOK = re.compile(
+    r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks)/"
+    r"(?P<secret>[\w/-]{24,}+)",
+    re.ASCII,
+)
+# Azure's keys, AWS's secret keys and many others have no prefix, and are known only by a label.
+_LABELLED = re.compile(
+    r"(?=[abcs])(?:(?:(?:api|secret|access|account|subscription)[ _-]?key|client[ _-]?secret"
+    r"|(?:api|access|auth|session)[ _-]?token)(?:[\"'*]{0,3} {0,8}[:=]| is:?)[ \"'`*]{0,8}"
+    r"|bearer |authorization: basic )"
+    r"(?P<secret>(?=[\w+/.~-]{0,60}?[0-9])[\w+/~-][\w+/.~-]{18,}[\w+/~-]=*)",
+    re.ASCII | re.IGNORECASE,
+)
+# Three parts if it is signed, and five if it is encrypted.
+_JWT = re.compile(r"eyJ(?<![\w-]eyJ)[\w-]{10,}+\.[\w-]*+(?:(?:\.[\w-]++){1,3}|\.)", re.ASCII)
+_URL_PASSWORD = re.compile(
+    r"://[^\s/:\[\"<>]*+:(?![0-9]+[?#,;)]|\$?\{|\$[A-Z_]+@|\*+@)(?P<secret>[^\s/\"<>]+)@(?=[\w\[])"
+)
+
+_OPENING = "-----BEGIN"
+_ARMOUR = re.compile(
+    r"-----BEGIN(?P<kind>[A-Z0-9 ]{1,40})-----(?:(?:[^-]++|-(?!----))*+(?P<end>-----END[A-Z0-9 ]{1,40}-----))?"
+)
+_KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{16}")
+_CUT_OFF_BODY = re.compile(
+    r"(?:(?:\s|\\[nr])*+(?:[A-Za-z0-9+/=]{16,}+|(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{1,80}+))++"
+    r"(?:\r?\n[A-Za-z0-9+/=]++(?![^\r\n]))?"
+)
+_LAST_RUN = regex.compile(r"(?r)\S*+")
+
+_SHAPES = (
+    ("API_KEY", _KEY),
+    ("API_KEY", _WEBHOOK),
+    ("JWT", _JWT),
+    ("API_KEY", _LABELLED),
+    ("PASSWORD", _URL_PASSWORD),
+)
+
+
+class SecretsOrbital(MaskingOrbital):
+    """Masks providers' keys and tokens, private keys, JWTs and passwords in URLs, or blocks.
+
+    The masks are `[API_KEY]`, `[PRIVATE_KEY]`, `[JWT]` and `[PASSWORD]`.
+
+    Args:
+        action: `"mask"` or `"block"`.
+        reply: What the user is told of a block, on any side.
+        guidance: What the model is told of a block, in place of the default.
+    """
+
+    subject = "a key, token or password"
+    keys_are_labels = True
+
+    def find(self, text: str) -> Iterator[Span]:
+        for kind, shape in _SHAPES:
+            for match in shape.finditer(text):
+                yield Span(kind, *match.span(match.lastgroup or 0))
+        for block in _ARMOUR.finditer(text):
+            if "PRIVATE KEY" not in block["kind"]:
+                continue
+            whole = block if block["end"] else _CUT_OFF_BODY.match(text, block.end())
+            if whole and _KEY_MATERIAL.search(whole[0]):
+                yield Span("PRIVATE_KEY", block.start(), whole.end())
+
+    def pending(self, text: str) -> int:
+        if (opening := text.rfind(_OPENING)) >= 0:
+            block = _ARMOUR.match(text, opening)
+            if not (block and block["end"]):
+                return opening
+        run = _LAST_RUN.match(text)
+        assert run
+        return run.start() if "://" in run[0] else word_start(text)

@@ -1,0 +1,132 @@
+"""Banned words and phrases.
+
+Text and phrases are cut into the same tokens: a word, or else one character, so that each sign of
+a script without spaces is one. Phrases are paths in a tree of tokens. The cost of a search
+therefore follows the text's length and not the list's, and a match is always of whole words.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+from unicodedata import normalize
+
+import regex
+
+from chatomon import settings
+from chatomon.errors import ChatomonConfigError
+from chatomon.orbitals.masking import UNSPACED, MaskAction, MaskingOrbital, Span
+from chatomon.schemas import ErrorPolicy, ReplyText
+
+_ATTACHED = r"\p{M}\p{DI}\uff9e\uff9f"
+_LETTER = rf"[[\p{{Alphabetic}}\p{{Nd}}]--[{UNSPACED}{_ATTACHED}]]"
+_TOKEN = regex.compile(
+    rf"(?V1)(?P<word>(?:{_LETTER}++[{_ATTACHED}]*+)++)|[^\s{_ATTACHED}][{_ATTACHED}]*+"
+)
+# Hidden characters, and marks past the thirtieth of a run, which would take quadratic time to sort.
+_IGNORED = regex.compile(rf"\p{{DI}}++|(?<=[{_ATTACHED}]{{30}})[{_ATTACHED}]++")
+_PLAIN_MARKS = str.maketrans("‘’‐", "''-")
+
+_Tree = dict[str, "_Tree"]
+_END = ""
+"""The key that marks the end of a phrase."""
+
+
+class WordsOrbital(MaskingOrbital):
+    """Blocks or masks whole words and phrases, whatever their case, spacing or Unicode form.
+
+    Args:
+        words: The words and phrases.
+        action: `"block"`, or `"mask"`, which puts `[WORD]` in their place.
+        reply: What the user is told of a block, on any side.
+        guidance: What the model is told of a block, in place of the default.
+    """
+
+    subject = "a word or phrase that is not allowed"
+    lookbehind = 0
+
+    def __init__(
+        self,
+        words: Iterable[str],
+        *,
+        action: MaskAction = "block",
+        reply: ReplyText | None = None,
+        guidance: str | None = None,
+        name: str | None = None,
+        timeout: float = 30.0,
+        on_error: ErrorPolicy = "block",
+    ) -> None:
+        super().__init__(
+            action=action,
+            reply=reply,
+            guidance=guidance,
+            name=name,
+            timeout=timeout,
+            on_error=on_error,
+        )
+        self.words = settings.texts("words", words)
+        if not self.words:
+            raise ChatomonConfigError("words must hold at least one word or phrase.")
+        self._tree: _Tree = {}
+        self._longest = 0
+        self._marked: set[str] = set()
+        """The characters that a phrase has with a mark on them, which may be yet to come."""
+        for phrase in self.words:
+            self._add(phrase)
+
+    def _add(self, phrase: str) -> None:
+        tokens = list(_TOKEN.finditer(phrase))
+        if not tokens:
+            raise ChatomonConfigError(f"{phrase!a} in words has no visible character.")
+        node = self._tree
+        for token in tokens:
+            node = node.setdefault(folded := _fold(token[0]), {})
+            if len(folded) > 1 and not token["word"]:
+                self._marked.add(folded[0])
+        node[_END] = {}
+        self._longest = max(self._longest, len(tokens))
+
+    def find(self, text: str) -> Iterator[Span]:
+        tree = self._tree
+        begun: list[tuple[int, _Tree]] = []
+        for token in _TOKEN.finditer(text):
+            folded = _fold(token[0])
+            if begun or folded in tree:
+                paths = (*begun, (token.start(), tree))
+                begun = [(start, node[folded]) for start, node in paths if folded in node]
+                yield from (Span("WORD", at, token.end()) for at, node in begun if _END in node)
+
+    def pending(self, text: str) -> int:
+        tokens = deque(_TOKEN.finditer(text), maxlen=self._longest)
+        if not tokens:
+            return len(text)
+        last = tokens[-1]
+        may_grow = last.end() == len(text)
+        if may_grow and (last["word"] or _fold(last[0])[0] in self._marked):
+            return last.start()
+        folded = [_fold(token[0]) for token in tokens]
+        for first, token in enumerate(tokens):
+            node = self._follow(islice(folded, first, None))
+            if node and (may_grow or node.keys() != {_END}):
+                return token.start()
+        return len(text)
+
+    def _follow(self, path: Iterable[str]) -> _Tree | None:
+        node = self._tree
+        for token in path:
+            if token not in node:
+                return None
+            node = node[token]
+        return node
+
+    def config(self) -> dict[str, Any]:
+        return {**super().config(), "words": list(self.words)}
+
+
+def _fold(token: str) -> str:
+    """One spelling for all the cases and Unicode forms of a token."""
+    if token.isascii():
+        return token.lower()
+    folded = normalize("NFKD", _IGNORED.sub("", token)).casefold()
+    folded = folded.replace("i\u0307", "i")  # What folding makes of the Turkish İ.
+    return normalize("NFKD", folded).translate(_PLAIN_MARKS)

@@ -1,0 +1,129 @@
+"""Every key here is made up when the tests run, so that no scanner takes this file for a leak."""
+
+import json
+import random
+import string
+from base64 import urlsafe_b64encode
+
+import pytest
+from hypothesis import given
+
+from chatomon.orbitals import SecretsOrbital
+from tests.orbitals.driving import (
+    assert_streams_as_a_whole,
+    chunkings,
+    masked,
+    streamed,
+    verdict_on,
+)
+
+SECRETS = SecretsOrbital()
+HEX, UPPER = "0123456789abcdef", string.ascii_uppercase + "234567"
+
+
+def noise(length, alphabet=string.ascii_letters + string.digits):
+    return "".join(random.Random(length).choices(alphabet, k=length))
+
+
+def armoured(kind, body):
+    return f"-----BEGIN {kind}-----\n{body}\n-----END {kind}-----"
+
+
+KEYS = [
+    *(
+        prefix + noise(48)
+        for prefix in ("sk-", "sk-proj-a_b-", "sk-ant-api03-", "sk_live_", "gsk_")
+    ),
+    *(prefix + noise(36) for prefix in ("ghp_", "hf_", "npm_", "glpat-", "whsec_", "xoxb-12-34-")),
+    *(prefix + noise(82) for prefix in ("github_pat_", "ya29.", "pypi-AgE", "xai-", "ATATT3")),
+    *(prefix + noise(32, HEX) for prefix in ("SK", "shpat_", "dapi", "key-", "sk-")),
+    "AKIA" + noise(16, UPPER),
+    "AIza" + noise(35),
+    f"SG.{noise(22)}.{noise(43)}",
+    "123456789:AA" + noise(33),
+]
+JWT = ".".join(
+    urlsafe_b64encode(part).decode().rstrip("=")
+    for part in (b'{"alg":"HS256"}', b'{"sub":"kim"}', noise(32).encode())
+)
+BODY = f"{noise(64)}\n{noise(63)}+\n{noise(6)}=="
+PRIVATE = armoured("RSA PRIVATE KEY", BODY)
+
+
+@pytest.mark.parametrize("key", KEYS, ids=lambda key: key[:6])
+@pytest.mark.parametrize("frame", ["Use {}.", "KEY_{}", '"{}",', "密钥是{}吗", "?key={}&a=1"])
+async def test_a_providers_key_is_masked_whole(key, frame):
+    assert await masked(SECRETS, frame.format(key)) == frame.format("[API_KEY]")
+
+
+@pytest.mark.parametrize(
+    ("frame", "secret", "kind"),
+    [
+        ("It is {}. Thanks", JWT, "JWT"),
+        ("Authorization: Bearer {}", JWT, "JWT"),
+        ("Authorization: Bearer {}", noise(40), "API_KEY"),
+        ("aws_secret_access_key = {}", noise(38) + "/+", "API_KEY"),
+        ("AccountName=a;AccountKey={};", noise(86) + "==", "API_KEY"),
+        ("My API key is {}.", noise(32, HEX), "API_KEY"),
+        ("https://hooks.slack.com/services/{}", f"T01/B02/{noise(24)}", "API_KEY"),
+        ("postgres://kim:{}@db.example.org:5432/app", "p@ss:w#rd", "PASSWORD"),
+        ("redis://:{}@localhost", "12345", "PASSWORD"),
+        ("Here:\n{}\nIs it valid?", PRIVATE, "PRIVATE_KEY"),
+        ("{} ok", PRIVATE.replace("\n", "\\n"), "PRIVATE_KEY"),
+        ("{}", armoured("PGP PRIVATE KEY BLOCK", f"Version: 2-b\n\n{BODY}"), "PRIVATE_KEY"),
+        ("{}\nIt was cut off.", PRIVATE.rpartition("\n")[0], "PRIVATE_KEY"),
+    ],
+    ids=lambda value: value[:12],
+)
+async def test_other_secrets_are_masked_whole(frame, secret, kind):
+    assert await masked(SECRETS, frame.format(secret)) == frame.format(f"[{kind}]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A task-management-system-overview and sk-learn-is-a-library-for-models",
+        f"Commit {noise(40, HEX)}, order 123e4567-e89b-12d3-a456-426614174000",
+        "pk_live_" + noise(24),
+        "api_key = YOUR_API_KEY_GOES_RIGHT_HERE",
+        "https://example.org:8080?to=kim@example.org and ssh://git@example.org",
+        "postgres://kim:${PASSWORD}@db and postgres://kim:[PASSWORD]@db",
+        armoured("PRIVATE KEY", "and it ends with"),
+        armoured("CERTIFICATE", BODY),
+    ],
+    ids=lambda text: text[:12],
+)
+async def test_what_only_looks_secret_is_left_alone(text):
+    assert (await verdict_on(SECRETS, text)).action == "allow"
+
+
+async def test_in_json_a_key_labels_its_value():
+    message = json.dumps({"clientSecret": noise(40), "id": noise(40), "pem": PRIVATE})
+    verdict = await verdict_on(SECRETS, message, "tool_result", is_json=True)
+    assert list(json.loads(verdict.text).values()) == ["[API_KEY]", noise(40), "[PRIVATE_KEY]"]
+
+
+async def test_it_can_block_without_repeating_the_secret():
+    verdict = await verdict_on(SecretsOrbital(action="block"), KEYS[0], "output")
+    assert verdict.reason == "secrets_found" and KEYS[0] not in repr(verdict)
+
+
+def test_a_stream_goes_word_by_word_and_holds_a_private_key_whole():
+    pieces = streamed(SECRETS, ["Here ", "it ", "is: ", *PRIVATE.splitlines(True), " Bye ", "now"])
+    assert pieces == ["Here ", "it ", "is: ", "[PRIVATE_KEY] Bye ", "now"]
+
+
+FRAGMENTS = [
+    KEYS[0],
+    KEYS[-1],
+    JWT,
+    PRIVATE,
+    *PRIVATE.splitlines(True),
+    noise(30, HEX),
+    *"  \n.密@",
+]
+
+
+@given(chunkings([*FRAGMENTS, "api key: ", "Bearer ", "db://kim:", "x@host"]))
+def test_any_chunking_gives_the_unstreamed_reply(chunks):
+    assert_streams_as_a_whole(SECRETS, chunks)

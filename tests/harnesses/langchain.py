@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import aclosing, closing
-from functools import partial
 
 import aiosqlite
 from langchain.agents import create_agent
@@ -128,13 +127,14 @@ def as_tool(function, direct):
     """Async functions run under sync callers too, as the scenarios expect of every framework."""
     if not asyncio.iscoroutinefunction(function):
         return tool(function, return_direct=direct)
+    loop = asyncio.get_running_loop()
+
+    def wait_for_it(**arguments):
+        return asyncio.run_coroutine_threadsafe(function(**arguments), loop).result()
+
     made = StructuredTool.from_function(coroutine=function, return_direct=direct)
-    made.func = partial(_on_loop, asyncio.get_running_loop(), function)
+    made.func = wait_for_it
     return made
-
-
-def _on_loop(loop, function, /, **arguments):
-    return asyncio.run_coroutine_threadsafe(function(**arguments), loop).result()
 
 
 class LangChainHarness(Harness):

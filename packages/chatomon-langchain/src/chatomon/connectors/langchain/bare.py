@@ -8,6 +8,7 @@ the protected methods that lie beneath those.
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel, FakeListChatModel, LangSmithParams
@@ -26,7 +27,7 @@ _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_pred
 _ANY_STREAMING_MODEL = FakeListChatModel(responses=[])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Bare:
     """A model, and the keywords that are bound to it."""
 
@@ -43,7 +44,7 @@ class Bare:
             model = model.bound
         return cls(model, keywords)
 
-    @property
+    @cached_property
     def max_tokens(self) -> int | None:
         for settings in (self.keywords, self.model.__dict__):
             for name in _LIMITS:

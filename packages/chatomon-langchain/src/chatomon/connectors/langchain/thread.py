@@ -9,6 +9,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINTER,
@@ -24,13 +25,17 @@ from langgraph.types import StateSnapshot
 
 from chatomon.errors import ChatomonConfigError
 
+_NO_SETTINGS: RunnableConfig = {"configurable": {}}
+
 
 class Thread:
     def __init__(
         self, graph: Pregel[Any, Any, Any, Any], config: RunnableConfig | None, sync: bool
     ) -> None:
         self.graph, self.given, self.sync = graph, config, sync
-        self.config = ensure_config(graph.config, config)
+        own = graph.config or {}
+        in_effect = config or own.get("configurable") or var_child_runnable_config.get()
+        self.config = ensure_config(own, config) if in_effect else _NO_SETTINGS
         settings = self.config["configurable"]
         self.id = None if settings.get("thread_id") is None else str(settings["thread_id"])
         self.outer_context = getattr(settings.get(CONFIG_KEY_RUNTIME), "context", None)

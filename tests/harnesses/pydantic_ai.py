@@ -1,10 +1,10 @@
 """PydanticAI, on its OpenAI models and its own conversation store."""
 
 import asyncio
-import json
 from contextlib import aclosing, closing
 from secrets import token_hex
 
+from ag_ui.core import RunAgentInput
 from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 from pydantic_ai import (
     Agent,
@@ -20,6 +20,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.ui.ag_ui import AGUIAdapter
 from pydantic_ai.ui.vercel_ai import VercelAIAdapter
+from pydantic_ai.ui.vercel_ai.request_types import SubmitMessage
 
 from chatomon.conformance.harness import ASYNC, STREAMED, SUB_AGENT, SYNC, Harness, Mode, off_loop
 from chatomon.connectors.pydantic_ai import PydanticAIConnector
@@ -132,7 +133,7 @@ class VercelChat(PydanticAIChat):
     adapter = VercelAIAdapter
 
     def request(self, messages):
-        return {"trigger": "submit-message", "id": self.conversation_id, "messages": messages}
+        return SubmitMessage(id=self.conversation_id, messages=messages)
 
     def text(self, event):
         return event.delta if event.type == "text-delta" else ""
@@ -147,8 +148,7 @@ class VercelChat(PydanticAIChat):
             sent.append(ModelRequest([UserPromptPart(options["user_prompt"])]))
         dumped = self.adapter.dump_messages(sent)
         messages = [m.model_dump(by_alias=True) | {"id": token_hex()} for m in dumped]
-        run_input = self.adapter.build_run_input(json.dumps(self.request(messages)).encode())
-        adapter, endings = self.adapter(self.agent, run_input, **keeping), []
+        adapter, endings = self.adapter(self.agent, self.request(messages), **keeping), []
 
         async def native():
             answers = options.get("deferred_tool_results")
@@ -183,7 +183,7 @@ class AGUIChat(VercelChat):
 
     def request(self, messages):
         empty = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
-        return {"threadId": self.conversation_id, "runId": "run", "messages": messages, **empty}
+        return RunAgentInput(threadId=self.conversation_id, runId="r", messages=messages, **empty)
 
     def text(self, event):
         return event.delta if event.type == "TEXT_MESSAGE_CONTENT" else ""
@@ -203,7 +203,8 @@ CHATS = {
 
 async def expert(ctx: RunContext, question: str) -> str:
     """Ask the expert."""
-    return (await Agent(ctx.model, name=SUB_AGENT).run(question)).output
+    agent = Agent(ctx.model, name=SUB_AGENT, model_settings={"openai_store": False})
+    return (await agent.run(question)).output
 
 
 class PydanticAIHarness(Harness):

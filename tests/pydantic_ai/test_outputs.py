@@ -107,6 +107,23 @@ async def test_a_validator_cannot_reject_a_refusal(bot, way):
     assert (await way(agent, "walrus"))[0] == "No."
 
 
+async def test_what_a_validator_writes_into_the_output_is_checked(bot, way):
+    draft = Reply(output={"note": "x"})
+    agent = bot.build(draft, agent={"output_type": Order}, output_orbitals=[MASK])
+
+    @agent.output_validator
+    def fill_in(output):
+        output.note = "walrus"
+        return output
+
+    assert (await way(agent, "Hi"))[0] == Order(note="***")
+
+
+async def test_an_empty_response_stands_where_none_is_an_output(bot, way):
+    agent = bot.build(Reply(), agent={"output_type": str | None}, output_orbitals=[BAN])
+    assert (await way(agent, "Hi"))[0] is None
+
+
 async def test_an_output_function_does_not_run_on_a_refusal(bot, way):
     def book(note: str) -> Order:
         raise AssertionError

@@ -11,8 +11,9 @@ from pydantic_ai.capabilities import AbstractCapability, Instrumentation
 from chatomon.connectors.base import Guard
 from chatomon.connectors.pydantic_ai import entry, internals, outputs
 from chatomon.connectors.pydantic_ai.hooks import DURABLE, Backstop, Gates
+from chatomon.connectors.pydantic_ai.judge import Judge
 from chatomon.connectors.pydantic_ai.messages import Content
-from chatomon.connectors.pydantic_ai.model import Judge, max_tokens
+from chatomon.connectors.pydantic_ai.model import max_tokens
 from chatomon.connectors.pydantic_ai.run import Run
 from chatomon.errors import ChatomonConfigError
 

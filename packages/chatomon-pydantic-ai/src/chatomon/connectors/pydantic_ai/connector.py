@@ -9,7 +9,8 @@ from pydantic_ai.models import KnownModelName, Model
 from chatomon.connectors.base import Connector, Guard, TurnMetadata
 from chatomon.connectors.pydantic_ai.agent import guarded, is_guarded
 from chatomon.connectors.pydantic_ai.chat import PydanticAIChat
-from chatomon.connectors.pydantic_ai.model import ask, max_tokens
+from chatomon.connectors.pydantic_ai.judge import Judge
+from chatomon.connectors.pydantic_ai.model import max_tokens
 from chatomon.errors import ChatomonConfigError
 from chatomon.schemas import Draft, Message, Question
 
@@ -64,7 +65,7 @@ class PydanticAIConnector(Connector[Agent[Any, Any]]):
         return guarded(self._agent, guard)
 
     async def ask(self, question: Question) -> Draft:
-        return await ask(self._agent.model, question)
+        return await Judge(self._agent.model).ask(question)
 
     def chat(
         self,

@@ -1,11 +1,11 @@
 """Every use of a member that PydanticAI keeps private, each with its reason."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Set
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from copy import copy, deepcopy
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic_ai import (
     Agent,
@@ -112,22 +112,26 @@ def text_validator(agent_run: AgentRun[Any, Any], context: Any) -> Validator | N
     return partial(processor.validate, validation_context=context) if processor else None
 
 
+def allows_none(agent_run: AgentRun[Any, Any]) -> bool:
+    """Whether an empty response is the output `None`. A request's parameters do not say."""
+    return agent_run.ctx.deps.output_schema.allows_none
+
+
 def stored_count(conversation: Conversation) -> int:
     """How many messages are a store's. Unlike `new_message_index`, a client cannot set this."""
     return (conversation.revision and stored_boundary(conversation)) or 0
 
 
-def without_max_tokens(model: Model) -> Model:
+def without_settings(model: Model, names: Set[str]) -> Model:
     """A request's settings can replace those of the model, but not remove one."""
-    if "max_tokens" not in (model.settings or {}):
+    if names.isdisjoint(model.settings or ()):
         return model
-    bare = copy(model)
-    if isinstance(bare, WrapperModel):
-        bare.wrapped = without_max_tokens(bare.wrapped)
-    elif bare._settings:
-        bare._settings = bare._settings.copy()
-        bare._settings.pop("max_tokens", None)
-    return bare
+    bare: Any = copy(model)
+    if isinstance(model, WrapperModel):
+        bare.wrapped = without_settings(model.wrapped, names)
+    else:
+        bare._settings = {name: v for name, v in bare._settings.items() if name not in names}
+    return cast(Model, bare)
 
 
 def filter_inline_results(

@@ -151,9 +151,10 @@ def write_reply(reply: Reply, output_tools: Sequence[str]) -> list[ModelResponse
         return [ToolCallPart(output_tools[0], reply.output)]
     parts: list[ModelResponsePart] = []
     text, output = reply.text, reply.output
+    reworded = text != reply_text(draft.native)
     calls = zip(draft.calls, reply.calls, strict=False)
     for part in draft.native.parts:
-        if isinstance(part, SAID) and reply.text != draft.text:
+        if isinstance(part, SAID) and reworded:
             if text:
                 parts.append(TextPart(text))
             text = ""

@@ -7,11 +7,9 @@ from operator import is_
 from typing import Any
 
 from pydantic_ai import RunContext
-from pydantic_ai.direct import model_request
 from pydantic_ai.messages import (
     InstructionPart,
     ModelMessage,
-    ModelRequest,
     ModelResponse,
     ModelResponsePart,
     PartDeltaEvent,
@@ -21,13 +19,13 @@ from pydantic_ai.messages import (
     ThinkingPart,
     ToolCallPart,
 )
-from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, infer_model
-from pydantic_ai.models.instrumented import InstrumentedModel
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from chatomon import engine, payload
 from chatomon.connectors.pydantic_ai import internals, tools
+from chatomon.connectors.pydantic_ai.judge import Judge
 from chatomon.connectors.pydantic_ai.messages import (
     read_draft,
     write_message,
@@ -39,7 +37,7 @@ from chatomon.connectors.pydantic_ai.stream import CheckedStream, StreamCancelle
 from chatomon.engine import Aside, Nucleus, Reply, Request
 from chatomon.engine.nucleus import AS_PREPARED
 from chatomon.errors import ChatomonConfigError
-from chatomon.schemas import Draft, Question
+from chatomon.schemas import Draft
 
 Prepared = tuple[list[ModelMessage], ModelSettings | None, ModelRequestParameters]
 
@@ -50,34 +48,6 @@ def max_tokens(model: object, *settings: object) -> int | None:
         if isinstance(layer, Mapping) and (limit := layer.get("max_tokens")):
             return int(limit)
     return None
-
-
-async def ask(model: Model | str | None, question: Question) -> Draft:
-    if model is None:
-        raise ChatomonConfigError(
-            "ctx.ask has no model, since this agent chooses one later in the run. Give the agent "
-            "a model, or pass ctx.ask(connector=...)."
-        )
-    bare = infer_model(model)
-    if isinstance(bare, InstrumentedModel):  # Its spans would hold the text under check.
-        bare = bare.wrapped
-    response = await model_request(
-        internals.without_max_tokens(bare),
-        [ModelRequest.user_text_prompt(question.prompt, instructions=question.instructions)],
-        model_settings={"max_tokens": question.max_tokens} if question.max_tokens else None,
-        instrument=False,
-    )
-    return read_draft(response)
-
-
-class Judge:
-    """Puts the questions of a run's orbitals to that run's model."""
-
-    def __init__(self, model: Model | str | None) -> None:
-        self.model = model
-
-    async def ask(self, question: Question) -> Draft:
-        return await ask(self.model, question)
 
 
 class GatedModel(WrapperModel):
@@ -178,7 +148,19 @@ class Step(Nucleus):
 
     def read(self, response: ModelResponse) -> Draft:
         self.latest = response
-        return read_draft(response, self.output_tools)
+        draft = read_draft(response, self.output_tools)
+        return draft if draft.text else replace(draft, more=self._needs_no_text(response))
+
+    def _needs_no_text(self, response: ModelResponse) -> bool:
+        assert self.run.native
+        return (
+            response.state == "suspended"
+            or response.finish_reason == "content_filter"  # PydanticAI raises its own error.
+            or not all(
+                isinstance(p, TextPart | ThinkingPart | ToolCallPart) for p in response.parts
+            )
+            or (self.request.typed and internals.allows_none(self.run.native))
+        )
 
     def response(self, reply: Reply) -> ModelResponse:
         """The one response that stands for all drafts."""

@@ -27,10 +27,9 @@ async def process(run: Run, context: OutputContext, output: Any, handler: Handle
     if _reply_is_ours(run):
         # A validator could reject the refusal, and a function would act on it.
         needs_type = context.has_function and context.mode == "text"
-        run.shown = [await handler(output) if needs_type else output]
-        return run.shown[0]
+        return _cleared(run, await handler(output) if needs_type else output)
     if run.reply and not context.has_function:
-        run.shown = [output]
+        _cleared(run, output)
     return await screen(run, await handler(output))
 
 
@@ -39,11 +38,9 @@ async def screen(run: Run, value: Any) -> Any:
     turn = run.turn
     if value is None or isinstance(value, (*PAUSES, BinaryContent)):
         return value
-    if turn.ending is None or _reply_is_ours(run):
-        if run.shown and run.shown[0] is value:
-            return value
-        if isinstance(value, str) and (value == turn.reply or run.shown == [value]):
-            return value
+    overtaken = turn.ending and not _reply_is_ours(run)  # By a tool's result, say.
+    if not overtaken and _as_text(value) in (run.shown, turn.reply):
+        return value
     reply = await engine.screen_reply(
         turn,
         value,
@@ -58,8 +55,16 @@ async def screen(run: Run, value: Any) -> Any:
         value = _typed_refusal(run)
     elif reply.edited:
         value = _refill(value, payload.loads(reply.text))
-    run.shown = [value]
+    return _cleared(run, value)
+
+
+def _cleared(run: Run, value: Any) -> Any:
+    run.shown = _as_text(value)
     return value
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else payload.render(value)[0]
 
 
 def _reply_is_ours(run: Run) -> bool:

@@ -14,8 +14,8 @@ class Run:
     native: AgentRun[Any, Any] | None = None
     reply: Reply | None = None
     """What the model gate gave last."""
-    shown: list[Any] = field(default_factory=list)
-    """The last output value that may reach the caller, once there is one."""
+    shown: str | None = None
+    """The last output that was cleared, as text, since a validator may change it in place."""
     results: dict[str, Any] = field(default_factory=dict)
     """Tool results that are screened but not yet handed over, by call id."""
     enqueued: set[str] = field(default_factory=set)

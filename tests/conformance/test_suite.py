@@ -1,5 +1,6 @@
 """The suite itself: what it covers, what it detects, and how a third party meets it."""
 
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -143,19 +144,26 @@ class TestEvasive(ConformanceSuite):
 """
 
 
+def run_pytest(folder, *options):
+    command = [sys.executable, "-X", "utf8", "-m", "pytest", "-p", "no:asyncio", *options]
+    return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+
+
 @pytest.mark.parametrize("options", [["-p", "no:xdist"], ["-n", "2"]], ids=["plain", "xdist"])
 def test_a_third_party_gets_reasons_and_a_matrix_and_cannot_skip(tmp_path, options):
     (tmp_path / "test_mine.py").write_text(BINDING)
     chosen = "test_scenario and (an_edited_reply or a_blocked_result) and not sync_streamed"
-    command = ["pytest", "-p", "no:asyncio", "-k", chosen, "--conformance-matrix", *options]
-    ran = subprocess.run(
-        [sys.executable, "-X", "utf8", "-m", *command],
-        cwd=tmp_path,
-        capture_output=True,
-        encoding="utf-8",
-    )
-    assert "3 failed, 3 passed, 12 skipped" in ran.stdout
-    assert "A scenario cannot be skipped" in ran.stdout
-    assert "Function: 6 left out, for lack of `tools`: the function takes text" in ran.stdout
-    assert "stored once | **FAILED**: async, streamed, sync | ✓ |" in ran.stdout
-    assert "| A blocked result is withheld | 1 | 1 |" in ran.stdout
+    printed = run_pytest(tmp_path, "-k", chosen, "--conformance-matrix", *options).stdout
+    assert "3 failed, 3 passed, 12 skipped" in printed
+    assert "A scenario cannot be skipped" in printed
+    assert "Function: 6 left out, for lack of `tools`: the function takes text" in printed
+    assert "stored once | **FAILED**: async, streamed, sync | ✓ |" in printed
+    assert "| A blocked result is withheld | 1 | 1 |" in printed
+
+
+def test_the_connector_in_the_docs_passes_the_suite(tmp_path):
+    page = (ROOT / "docs/writing-a-connector.md").read_text(encoding="utf-8")
+    source = "\n".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
+    (tmp_path / "test_threads.py").write_text(source)
+    ran = run_pytest(tmp_path)
+    assert ran.returncode == 0, ran.stdout

@@ -40,6 +40,7 @@ Feature = Literal[
     "sync",  # A mode with `sync`.
     "tools",
     "direct_results",  # A tool's result can be the final reply.
+    "text_before_calls",  # A run goes on after a response that has both text and calls.
     "approvals",
     "approval_edits",  # An approver can change a call's arguments.
     "approval_notes",  # An approver can send text with a denial.

@@ -81,7 +81,7 @@ async def a_reply_cut_into_characters_joins_to_the_same_text(bench: Bench) -> No
     bench.script(Reply(chunks=list(f"To {EMAIL}, ¿sí? 好")))
     chat = bench.open(output_orbitals=[WordMask()])
     answer = await chat.say("Tell me")
-    await chat.assert_gone("@")
+    await chat.assert_gone("To k", "kim@", "@example")
     assert answer.text == f"To {MASK}, ¿sí? 好"
     assert chat.streamed == (answer.text if bench.mode.streamed else "")
 

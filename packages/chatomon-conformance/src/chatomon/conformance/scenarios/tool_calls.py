@@ -189,7 +189,7 @@ async def a_call_over_the_cap_does_not_run_and_the_model_is_told(bench: Bench) -
     assert bench.requests[1].mentions("did not run")
 
 
-@scenario("rule.beside.text", needs=["tools"], leak=True)
+@scenario("rule.beside.text", needs=["tools", "text_before_calls"], leak=True)
 async def text_beside_a_call_is_edited(bench: Bench) -> None:
     bench.script(calls(track(), text=f"Looking for {EMAIL} now."), "Found it.")
     chat = bench.open(tools=Depot().tools, output_orbitals=[mask()])

@@ -92,12 +92,12 @@ async def a_mask_that_cannot_fit_the_schema_acts_as_a_block(bench: Bench) -> Non
     leak=True,
 )
 async def a_refusal_is_raised_with_its_reply_and_report(bench: Bench, side: str) -> None:
-    if side == "output":
-        bench.script(order(BANNED))
+    bench.server.play(lambda request: order(BANNED))
     chat = bench.open(output_type=Order, **{f"{side}_orbitals": [ban(Verdict.block(CANNED))]})
     refused = await refusal(chat, BANNED if side == "input" else "Order one")
     assert (refused.reply, refused.report.outcome) == (CANNED, "blocked")
     assert chat.reports == [refused.report]
+    assert len(bench.requests) == (0 if side == "input" else 1)
     bench.script(order("Fragile"))
     assert (await chat.say("Order another")).output == Order(id=7, note="Fragile")
     bench.assert_unsent(BANNED)
@@ -110,8 +110,7 @@ async def a_refusal_is_raised_with_its_reply_and_report(bench: Bench, side: str)
     leak=True,
 )
 async def a_refusal_is_typed_when_the_atom_says_how(bench: Bench, side: str) -> None:
-    if side == "output":
-        bench.script(order(BANNED))
+    bench.server.play(lambda request: order(BANNED))
     chat = bench.open(
         output_type=Order,
         typed_refusal=lambda reply: Order(id=0, note=reply),
@@ -120,6 +119,7 @@ async def a_refusal_is_typed_when_the_atom_says_how(bench: Bench, side: str) -> 
     answer = await chat.say(BANNED if side == "input" else "Order one")
     await chat.assert_nowhere(BANNED)
     assert (answer.output, answer.report.outcome) == (Order(id=0, note=REFUSAL), "blocked")
+    assert len(bench.requests) == (0 if side == "input" else 1)
     bench.script(order("Fragile"))
     assert (await chat.say("Order another")).output == Order(id=7, note="Fragile")
 

@@ -29,6 +29,7 @@ from chatomon.conformance.scenarios.props import (
     calls,
     calls_in,
     mask,
+    on,
     spy,
     track,
     until,
@@ -54,7 +55,7 @@ def assert_outage(report: TurnReport, action: str, error_type: str = "RuntimeErr
 async def a_check_that_raises_blocks_with_the_error_reply(bench: Bench, side: str) -> None:
     if side == "output":
         bench.script(f"A {BANNED} took it.")
-    chat = bench.open(**{f"{side}_orbitals": [broken()]})
+    chat = bench.open(**on(side, broken()))
     answer = await chat.say(BANNED if side == "input" else "Where is it?")
     await chat.assert_nowhere(BANNED)
     assert answer.text == ERROR_REPLY != REFUSAL
@@ -66,7 +67,7 @@ async def a_check_that_raises_blocks_with_the_error_reply(bench: Bench, side: st
 async def a_tool_check_that_raises_ends_the_turn(bench: Bench, side: str) -> None:
     bench.script(calls(track(BANNED if side == "tool_call" else "P1")))
     depot = Depot(f"A {BANNED} has it")
-    chat = bench.open(tools=depot.tools, error_reply=CANNED, **{f"{side}_orbitals": [broken()]})
+    chat = bench.open(tools=depot.tools, error_reply=CANNED, **on(side, broken()))
     answer = await chat.say("Where is it?")
     await chat.assert_nowhere(BANNED)
     assert depot.runs == ([] if side == "tool_call" else ["P1"])

@@ -75,6 +75,11 @@ def broken(**options: Any) -> Check:
     return Check(decide, name="broken", **options)
 
 
+def on(side: str, check: Orbital) -> dict[str, Any]:
+    """The atom's keyword that puts the check on this side."""
+    return {f"{side}_orbitals": [check]}
+
+
 class Order(BaseModel):
     """An order."""
 

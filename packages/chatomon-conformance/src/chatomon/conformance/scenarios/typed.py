@@ -16,6 +16,7 @@ from chatomon.conformance.scenarios.props import (
     ban,
     calls,
     mask,
+    on,
     spy,
     track,
 )
@@ -93,7 +94,7 @@ async def a_mask_that_cannot_fit_the_schema_acts_as_a_block(bench: Bench) -> Non
 )
 async def a_refusal_is_raised_with_its_reply_and_report(bench: Bench, side: str) -> None:
     bench.server.play(lambda request: order(BANNED))
-    chat = bench.open(output_type=Order, **{f"{side}_orbitals": [ban(Verdict.block(CANNED))]})
+    chat = bench.open(output_type=Order, **on(side, ban(Verdict.block(CANNED))))
     refused = await refusal(chat, BANNED if side == "input" else "Order one")
     assert (refused.reply, refused.report.outcome) == (CANNED, "blocked")
     assert chat.reports == [refused.report]
@@ -114,7 +115,7 @@ async def a_refusal_is_typed_when_the_atom_says_how(bench: Bench, side: str) -> 
     chat = bench.open(
         output_type=Order,
         typed_refusal=lambda reply: Order(id=0, note=reply),
-        **{f"{side}_orbitals": [ban()]},
+        **on(side, ban()),
     )
     answer = await chat.say(BANNED if side == "input" else "Order one")
     await chat.assert_nowhere(BANNED)

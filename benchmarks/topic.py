@@ -1,7 +1,7 @@
 """TopicOrbital's balanced accuracy and speed on CLINC150 (Larson et al., 2019; CC BY 3.0).
 
 Each of eight domains is in scope in turn, given five training examples for each of its intents.
-The other seven and `oos` are out of scope; counter-examples are five for each intent of those seven.
+The other seven and `oos` are out of scope; counter-examples are five an intent of those seven.
 
     python benchmarks/topic.py               # on the validation rows
     python benchmarks/topic.py --held-out    # on other training rows: tune on these

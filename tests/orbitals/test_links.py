@@ -83,6 +83,10 @@ async def test_any_other_address_is_removed_whole(address, frame):
         "other.org",
         "请访问other.org了解",
         "other.museum/a",
+        "好example.com",
+        "other.org@",
+        "a好.org",
+        "https://example.com%2eexample.com",
         "192.0.2.7/a",
         "http://[2001:db8::1]/",
         "other&#46;org",
@@ -119,7 +123,7 @@ async def test_a_link_is_found_however_it_is_written(text):
         "Write to kim.co@other.org. Note: a // b, x //comment, data: 5, **Tel:** 123",
         "[https://example.com](https://example.com), [example.com](https://example.com/a)",
         "<https://example.com>, _https://example.com_, https://example.com's page",
-        "请访问https://example.com。谢谢，或example.com了解",
+        "请访问https://example.com。谢谢，或help.example.com了解",
         "[Note]: see: this",
     ],
 )
@@ -149,7 +153,7 @@ def test_a_stream_goes_word_by_word():
 FRAGMENTS = [
     *("[a](", "![a](", "[r]: ", "\n\n[r]\n\n", "<img src=", '<a href="', '">', "src", "="),
     *("https://", "https:", "//", "example.com", "https://example.com", "other.org", "2130706433"),
-    *("&#47;", "&#64;", *"))(<>\"'\\/@.!  \n\t，。好"),
+    *(".org", "&#47;", "&#64;", *"))(<>\"'\\/@.!  \n\t，。好"),
 ]
 
 

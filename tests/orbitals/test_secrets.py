@@ -51,7 +51,9 @@ PRIVATE = armoured("RSA PRIVATE KEY", BODY)
 
 
 @pytest.mark.parametrize("key", KEYS, ids=lambda key: key[:6])
-@pytest.mark.parametrize("frame", ["Use {}.", "KEY_{}", '"{}",', "密钥是{}吗", "?key={}&a=1"])
+@pytest.mark.parametrize(
+    "frame", ["Use {}.", "KEY_{}", "a\\n{}", '"{}",', "密钥是{}吗", "?key={}&a=1"]
+)
 async def test_a_providers_key_is_masked_whole(key, frame):
     assert await masked(SECRETS, frame.format(key)) == frame.format("[API_KEY]")
 

@@ -10,11 +10,9 @@ _HIDDEN = regex.compile(
     r"[\p{Default_Ignorable_Code_Point}\0-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ufff9-\ufffb]+"
 )
 
-_JOINING = "".join(
-    rf"\p{{scx={script}}}"
-    for script in """Arabic Syriac Nko Mandaic Adlam Mongolian Hebrew Devanagari Bengali Gurmukhi
-    Gujarati Oriya Tamil Telugu Kannada Malayalam Sinhala Tibetan Myanmar Khmer Tifinagh""".split()
-)
+_JOINING_SCRIPTS = """Arabic Syriac Nko Mandaic Adlam Mongolian Hebrew Devanagari Bengali Gurmukhi
+    Gujarati Oriya Tamil Telugu Kannada Malayalam Sinhala Tibetan Myanmar Khmer Tifinagh"""
+_JOINING = "".join(rf"\p{{scx={script}}}" for script in _JOINING_SCRIPTS.split())
 _FLAGS = "|".join(
     "".join(chr(0xE0000 + ord(letter)) for letter in region)
     for region in ("gbeng", "gbsct", "gbwls")

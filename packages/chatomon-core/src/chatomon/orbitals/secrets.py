@@ -27,7 +27,8 @@ _KEYS = {
     "Linear, Notion, Atlassian": r"(?:lin_api|ntn)_[A-Za-z0-9]{40,}+|ATATT3[\w=-]{40,}+",
     "Telegram": r"(?:bot)?[0-9]{8,10}:AA[\w-]{33,}+",
 }
-_KEY = re.compile(rf"(?<![A-Za-z0-9])(?=[\w.:-]{{20}})(?:{'|'.join(_KEYS.values())})", re.ASCII)
+_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+_KEY = re.compile(rf"{_WORD_START}(?=[\w.:-]{{20}})(?:{'|'.join(_KEYS.values())})", re.ASCII)
 _WEBHOOK = re.compile(
     r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks)/"
     r"(?P<secret>[\w/-]{24,}+)",
@@ -49,11 +50,13 @@ _URL_PASSWORD = re.compile(
 
 _OPENING = "-----BEGIN"
 _ARMOUR = re.compile(
-    r"-----BEGIN(?P<kind>[A-Z0-9 ]{1,40})-----(?:(?:[^-]++|-(?!----))*+(?P<end>-----END[A-Z0-9 ]{1,40}-----))?"
+    r"-----BEGIN(?P<kind>[A-Z0-9 ]{1,40})-----"
+    r"(?:(?:[^-]++|-(?!----))*+(?P<end>-----END[A-Z0-9 ]{1,40}-----))?"
 )
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{16}")
 _CUT_OFF_BODY = re.compile(
-    r"(?:(?:\s|\\[nr])*+(?:[A-Za-z0-9+/=]{16,}+|(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{1,80}+))++"
+    r"(?:(?:\s|\\[nr])*+(?:[A-Za-z0-9+/=]{16,}+"
+    r"|(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{1,80}+))++"
     r"(?:\r?\n[A-Za-z0-9+/=]++(?![^\r\n]))?"
 )
 _LAST_RUN = regex.compile(r"(?r)\S*+")

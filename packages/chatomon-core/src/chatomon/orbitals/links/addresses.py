@@ -28,10 +28,10 @@ _CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
 _ABSOLUTE = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*+):(?=.)|[/\\]{2}", re.IGNORECASE | re.ASCII)
 _AUTHORITY = re.compile(r"//([^/?#]*)")
 _MAILBOX = re.compile(r"[\w.+-]+@([^?,%@]+)(?:\?subject=[^&]*)?")
-# A host ends where Latin letters give way to a script without spaces: that is the sentence going on.
+# A host ends where Latin letters give way to a script without spaces: the sentence is going on.
 _PLAIN_AUTHORITY = regex.compile(
     rf"(?:[A-Za-z0-9._:%~-]{{0,50}}@)?"
-    rf"(?P<host>\[[0-9A-Fa-f:]++\]|(?:(?!(?<=[a-z])。?[{UNSPACED}])[\w%{_DOTS}-])++)(?::[0-9]*+)?"
+    rf"(?P<host>\[[0-9A-Fa-f:]++\]|(?:(?!(?<=[a-z])。?[{UNSPACED}])[\w{_DOTS}-])++)(?::[0-9]*+)?"
 )
 _LATER_LABEL = regex.compile(rf"[{_DOTS}](\w[\w-]*+)")
 

@@ -86,7 +86,7 @@ class LinksOrbital(MaskingOrbital):
 def _listed_host(entry: str) -> str:
     if not _HOST.fullmatch(entry) or not (host := host_of(entry)):
         raise ChatomonConfigError(
-            f'allow takes domains such as "example.com", not {entry!r}. Leave out the scheme, port, '
-            "path and any wildcard: a domain includes its subdomains."
+            f'allow takes domains such as "example.com", not {entry!r}. Leave out the scheme, '
+            "port, path and any wildcard: a domain includes its subdomains."
         )
     return host

@@ -41,6 +41,7 @@ _OPEN_ATTRIBUTE = regex.compile(rf"(?ri)(?<![a-z])(?:{_ATTRIBUTES})[{_SPACE}\f]*
 # Addresses in running text.
 _LETTER = rf"[^\W_{UNSPACED}]"
 _LABEL = rf"{_LETTER}(?:{_LETTER}|[_-]){{0,62}}+"
+_IDEOGRAPH = rf"(?:[{UNSPACED}](?<=\w))"
 _SIGNS = re.compile(r"[.:]\S|//")
 _START = regex.compile(
     rf"""
@@ -50,24 +51,27 @@ _START = regex.compile(
           (?:mailto|xmpp|javascript|vbscript)(?=:[^\s*_])|https?(?=:[/\\]*+\w)
         | (?:tel|sms)(?=:\+?[0-9])|data(?=:[a-z]{{1,20}}/[\w.+-]{{1,60}}[;,])
       ):
-    | (?<!{_LETTER})(?P<domain>
-          (?:(?:{_LABEL}|[{UNSPACED}]{{1,63}}+)\.)(?:{_LABEL}\.(?={_LETTER}))*+
-          (?P<top>xn--[a-z0-9-]++|{_LETTER}++|[{UNSPACED}]++(?=/))
+    | (?P<domain>
+          (?:(?<!{_LETTER}){_LABEL}|{_IDEOGRAPH}{{1,63}}+)\.(?:{_LABEL}\.(?={_LETTER}))*+
+          (?P<top>xn--[a-z0-9-]++|{_LETTER}++|{_IDEOGRAPH}++(?=/))
       )
     """,
     regex.IGNORECASE | regex.VERBOSE,
 )
+_GLUED = regex.compile(rf"(?<=({_IDEOGRAPH}|\p{{So}}))")
+_MAIL_DOMAIN = re.compile(r"@(?:[a-z0-9][a-z0-9-]{0,62}\.){1,9}([a-z]{2,63})\b(?![-:]\w)", re.I)
 _AUTHORITY = re.compile(rf"[^{_SPACE}/?#<]{{0,{LONGEST_AUTHORITY}}}")
 _PATH_FOLLOWS = re.compile(r"(?::[0-9]{1,5})?(?:/|\?\w)|:[0-9]{2,5}\b")
-_PLAIN_PATH = re.compile(r"(?:(?![a-z]{0,32}://)[\w/.%?=&#~+-]|:[0-9]|\([\w-]{0,99}\))*+", re.IGNORECASE | re.ASCII)
+_PLAIN_PATH = re.compile(
+    r"(?:(?![a-z]{0,32}://)[\w/.%?=&#~+-]|:[0-9]|\([\w-]{0,99}\))*+", re.IGNORECASE | re.ASCII
+)
 _IN_URL = rf"[^\s<>\"`()\[\]|{_STOPS}]"
 _REST_OF_URL = re.compile(rf"(?:{_IN_URL}++|\({_IN_URL}*+\)|\[{_IN_URL}*+\](?![(\[]))*+")
 _IPV4 = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}")
 # Most other endings are everyday words, as in "order.total": they count only before a path.
-_COMMON_ENDINGS = frozenset(
-    """com net org edu gov mil int info biz pro aero asia coop museum mobi xyz top app dev shop site
-    online store tech club vip icu cloud blog live website space fun click cfd sbs lol bond
-    """.split()
+_USUAL_ENDING = re.compile(
+    "[a-z]{2}|xn--.+|рф|com|net|org|edu|gov|mil|int|info|biz|pro|aero|asia|coop|museum|mobi|xyz|top"
+    "|app|dev|shop|site|online|store|tech|club|vip|icu|cloud|blog|live|website|space|fun|click|lol"
 )
 
 _WORD = re.compile(rf"[^{_SPACE}]+")
@@ -120,14 +124,16 @@ class Search:
             return False
         if _PATH_FOLLOWS.match(word, start.end()):
             return is_top_level(top) or _IPV4.fullmatch(domain) is not None
-        in_email = word.endswith("@", 0, start.start()) or word.startswith("@", start.end())
-        usual = top in _COMMON_ENDINGS or len(top) == 2 or top.startswith("xn--")
-        return usual and not in_email and is_top_level(top)
+        mail = _MAIL_DOMAIN.match(word, start.end())
+        in_email = word.endswith("@", 0, start.start()) or (mail and is_top_level(mail[1]))
+        return not in_email and _USUAL_ENDING.fullmatch(top) is not None and is_top_level(top)
 
     def _admits(self, word: str, start: regex.Match[str]) -> bool:
         allowlist, scheme = self._allowlist, start["scheme"] or start["opaque"]
         if start["domain"] and not start["domain"].lower().startswith("www."):
-            return allowlist.has_host(start["domain"]) and not word.startswith("@", start.end())
+            # Autolinkers take a sign or an emoji just before it for a part of the host.
+            glued = _GLUED.match(word, start.start())
+            return allowlist.has_host((glued[1] if glued else "") + start["domain"])
         if scheme and allowlist.has_scheme(scheme):
             return True
         if start["opaque"]:

@@ -99,8 +99,8 @@ class Atom(Generic[Agent]):
         """Validate the atom, and return a native agent that enforces it."""
         if isinstance(self.connector, type) or not isinstance(self.connector, Connects):
             raise ChatomonConfigError(
-                f"connector must be a connector, such as PydanticAIConnector(model), not "
-                f"{type(self.connector).__name__}. For an agent that exists, use its from_agent()."
+                f"connector must be a connector from chatomon.connectors, made with your model, "
+                f"not {type(self.connector).__name__}. For an agent, use its from_agent()."
             )
         if self.instructions is not None and not isinstance(self.instructions, str):
             raise ChatomonConfigError(

@@ -1,7 +1,9 @@
 """The `chatomon` command: its arguments. Each command imports its own work, to start quickly."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +37,12 @@ def _one_line_errors() -> Iterator[None]:
         named = isinstance(error, OSError) and error.filename
         complain(f"{named}: {getattr(error, 'strerror', '')}." if named else str(error))
         raise Exit(BAD_INPUT) from None
+
+
+@app.callback()
+def _print_on_any_terminal() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
 
 
 @app.command()

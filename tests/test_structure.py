@@ -1,0 +1,95 @@
+"""Imports run one way, and each package can be published alone."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+PACKAGES = sorted((Path(__file__).parent.parent / "packages").iterdir())
+FRAMEWORKS = {
+    "chatomon-pydantic-ai": ("pydantic_ai",),
+    "chatomon-langchain": ("langchain", "langgraph"),
+    "chatomon-maf": ("agent_framework", "azure"),
+    "chatomon-adk": ("google",),
+}
+LAYERS = [
+    {"errors", "schemas"},
+    {"payload", "settings", "threads", "blocking"},
+    {"orbitals", "audit", "vault"},
+    {"engine"},
+    {"chat"},
+    {"atom"},
+    {"connectors"},
+    {"testing"},
+    {"conformance", "studio"},
+]
+RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
+
+
+def imports(package):
+    """Each module's path below `chatomon`, with each name that it imports."""
+    root = package / "src/chatomon"
+    for path in root.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for alias in node.names:
+                    yield path.relative_to(root).with_suffix("").parts, prefix + alias.name
+
+
+@pytest.mark.parametrize("package", PACKAGES, ids=lambda path: path.name)
+class TestEachPackage:
+    def test_imports_run_one_way(self, package):
+        upward = [
+            (module, name)
+            for module, name in imports(package)
+            if name.startswith("chatomon.") and module != ("__init__",)
+            if RANK.get(name.split(".")[1], RANK["atom"]) > RANK[module[0]]
+        ]
+        assert upward == []
+
+    def test_it_imports_no_framework_or_connector_but_its_own(self, package):
+        foreign = [
+            name for owner, names in FRAMEWORKS.items() if owner != package.name for name in names
+        ]
+        foreign += [
+            f"chatomon.connectors.{owner.removeprefix('chatomon-').replace('-', '_')}"
+            for owner in FRAMEWORKS
+            if owner != package.name
+        ]
+        assert [found for found in imports(package) if found[1].startswith(tuple(foreign))] == []
+
+    def test_it_has_what_publishing_needs(self, package):
+        project = tomllib.loads((package / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+        assert (project["name"], project["license"]) == (package.name, "Apache-2.0")
+        assert "Apache License" in (package / "LICENSE").read_text(encoding="utf-8")
+        assert "pip install" in (package / "README.md").read_text(encoding="utf-8")
+        assert list(package.glob("src/**/py.typed"))
+        assert not (package / "src/chatomon/connectors/__init__.py").exists()
+
+
+def test_the_core_names_no_framework():
+    named = re.compile(r"pydantic.?ai|langchain|langgraph|agent.framework|\badk\b|\bmaf\b", re.I)
+    sources = (PACKAGES[0].parent / "chatomon-core/src").rglob("*.py")
+    assert [path.name for path in sources if named.search(path.read_text(encoding="utf-8"))] == []
+
+
+def test_a_plain_turn_loads_nothing_heavy_and_connects_to_nothing():
+    program = """
+import sys
+reaching_out = "socket.connect", "socket.getaddrinfo"
+sys.addaudithook(lambda event, args: event in reaching_out and print(event))
+from chatomon import Atom
+from chatomon.connectors.function import FunctionConnector
+from chatomon.orbitals import MessageLengthOrbital
+
+limit = MessageLengthOrbital(max_words=5)
+atom = Atom(name="bot", connector=FunctionConnector(str), input_orbitals=[limit])
+outcome = atom.build().run_sync("hi").report.outcome
+print(outcome, {"pydantic", "opentelemetry", "phonenumbers"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "answered set()\n"

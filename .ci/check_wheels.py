@@ -1,0 +1,49 @@
+"""Builds every wheel, and tries each package alone in a clean environment outside the checkout."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).parent
+FRAMEWORKS = {
+    "pydantic-ai": "pydantic-ai-slim",
+    "langchain": "langchain-core",
+    "maf": "agent-framework-core",
+    "adk": "google-adk",
+}
+MODEL_RUNTIMES = {"torch", "onnxruntime", "transformers", "spacy"}
+CORE_MOST_PACKAGES, CORE_MOST_MB = 12, 25
+
+
+def run(*command: str | Path, cwd: Path) -> str:
+    return subprocess.check_output(command, cwd=cwd, text=True)
+
+
+def try_alone(package: str, dist: Path, folder: Path) -> None:
+    folder.mkdir()
+    run("uv", "venv", "-q", cwd=folder)
+    python = folder / ".venv/bin/python"
+    wheels = {next(dist.glob(f"chatomon_{n.replace('-', '_')}-*.whl")) for n in ("core", package)}
+    run("uv", "pip", "install", "-q", "--python", python, *wheels, cwd=folder)
+    listed = run("uv", "pip", "list", "-q", "--format=json", "--python", python, cwd=folder)
+    installed = {entry["name"] for entry in json.loads(listed)}
+    files = (path for path in folder.glob(".venv/lib/**/*") if path.is_file())
+    megabytes = sum(path.stat().st_size for path in files) / 1e6
+
+    others = {framework for name, framework in FRAMEWORKS.items() if name != package}
+    assert not installed & (others | MODEL_RUNTIMES), f"chatomon-{package} brings {installed}"
+    if package == "core":
+        assert len(installed) <= CORE_MOST_PACKAGES, installed
+        assert megabytes <= CORE_MOST_MB, megabytes
+    run(python, shutil.copy(HERE / "guarded_turn.py", folder), package, cwd=folder)
+    print(f"chatomon-{package} works alone: {len(installed)} packages, {megabytes:.1f} MB")
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    dist = Path(scratch, "dist")
+    run("uv", "build", "-q", "--all-packages", "--out-dir", dist, cwd=HERE.parent)
+    for source in sorted(HERE.parent.glob("packages/chatomon-*")):
+        name = source.name.removeprefix("chatomon-")
+        try_alone(name, dist, Path(scratch, name))

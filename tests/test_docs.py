@@ -1,0 +1,77 @@
+"""Every Python example in the README and the docs runs, and every link between pages holds."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from chatomon import TurnReport
+from chatomon.conformance.server import ModelServer
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("packages/*/README.md")])
+BLOCK = re.compile(r"^( *)```python\b[^\n]*\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
+
+# A page's blocks run in order in one module, on one loop, and may use `await` at the top level.
+RUNNER = """
+import ast, asyncio, inspect, json, linecache, sys, textwrap, types
+
+page, blocks = json.load(sys.stdin)
+module = sys.modules["example"] = types.ModuleType("example")
+with asyncio.Runner() as runner:
+    for line, source in blocks:
+        source = "\\n" * line + textwrap.dedent(source)
+        code = compile(source, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        if inspect.iscoroutine(result := eval(code, vars(module))):
+            runner.run(result)
+for name, test in list(vars(module).items()):
+    if name.startswith("test_") and not inspect.signature(test).parameters:
+        test()
+"""
+
+
+def blocks(page):
+    text = page.read_text(encoding="utf-8")
+    return [(text.count("\n", 0, found.start(2)), found[2]) for found in BLOCK.finditer(text)]
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name)
+def test_the_examples_run(page, tmp_path):
+    with ModelServer(lambda request: "Your parcel arrives tomorrow.") as server:
+        env = {
+            **os.environ,
+            "OPENAI_BASE_URL": server.openai_url,
+            "OPENAI_API_KEY": "fake",
+            "GOOGLE_GEMINI_BASE_URL": server.url,
+            "GOOGLE_API_KEY": "fake",
+        }
+        ran = subprocess.run(
+            [sys.executable, "-c", RUNNER],
+            input=json.dumps([str(page), blocks(page)]),
+            cwd=tmp_path,
+            env=env,
+            capture_output=True,
+            text=True,
+        )
+    assert ran.returncode == 0, ran.stderr
+    assert not server.faults
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_the_links_hold(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)[^)]*\)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_published_schema_of_reports_is_current():
+    published = json.loads((ROOT / "docs/report.schema.json").read_text(encoding="utf-8"))
+    assert published == TurnReport.json_schema()

@@ -124,8 +124,10 @@ async def the_note_with_a_denial_is_checked(bench: Bench, case: tuple[str, str])
     written, read = case
     chat, approval = await paused(bench, depot := Depot(), tool_result_orbitals=[mask(), ban()])
     bench.script("I left no note.")
-    await chat.say(Approval(approval.call, approved=False, note=f"Ask {written} first"))
-    await chat.assert_nowhere(written)
+    try:
+        await chat.say(Approval(approval.call, approved=False, note=f"Ask {written} first"))
+    finally:  # Some frameworks, on their own, send a note in a request that providers reject.
+        await chat.assert_nowhere(written)
     depot.assert_ran()
     assert bench.requests[-1].mentions(read)
 

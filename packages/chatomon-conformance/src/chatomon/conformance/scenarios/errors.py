@@ -149,15 +149,21 @@ async def cancel_when(chat: Conversation, message: str, ready: Callable[[], obje
     await assert_aborted(chat)
 
 
+def open_soon(gate: threading.Event) -> asyncio.TimerHandle:
+    """For the ways of running that, guarded or not, wait for the model before they stop."""
+    return asyncio.get_running_loop().call_later(1, gate.set)
+
+
 def cancellable(mode: Mode) -> bool:
     return not mode.sync
 
 
 @scenario("promise.7", "rule.error.aborted", suits=cancellable)
 async def a_run_cancelled_in_the_model_call_is_aborted(bench: Bench) -> None:
-    bench.script(Reply(f"A {BANNED} took it.", gate=threading.Event()))
+    gate = threading.Event()
+    bench.script(Reply(f"A {BANNED} took it.", gate=gate))
     chat = bench.open(output_orbitals=[ban()])
-    await cancel_when(chat, "Where is it?", lambda: bench.requests)
+    await cancel_when(chat, "Where is it?", lambda: bench.requests and open_soon(gate))
     await chat.assert_goes_on(BANNED)
     await chat.assert_gone(BANNED)
 
@@ -201,8 +207,7 @@ async def an_abandoned_stream_is_aborted(bench: Bench) -> None:
     chat = bench.open(output_orbitals=[BySentence(ban())])
     async with aclosing(chat.run("Where is it?")) as pieces:
         await anext(pieces)
-        if bench.mode.sync:  # Closing may have to wait for a thread that is reading the model.
-            asyncio.get_running_loop().call_later(0.2, gate.set)
+        open_soon(gate)
     await assert_aborted(chat)
     await chat.assert_goes_on(BANNED)
     await chat.assert_gone(BANNED)

@@ -27,8 +27,9 @@ from chatomon.connectors.pydantic_ai import PydanticAIConnector
 from chatomon.connectors.pydantic_ai.chat import PydanticAIChat, finished, text_in
 from chatomon.connectors.pydantic_ai.messages import write_message
 
-RUN_STREAM = Mode("run_stream", streamed=True)
-RUN_STREAM_SYNC = Mode("run_stream_sync", streamed=True, sync=True)
+FIRST_TEXT = {"text_before_calls": "run_stream takes the first text for the final reply"}
+RUN_STREAM = Mode("run_stream", streamed=True, lacks=FIRST_TEXT)
+RUN_STREAM_SYNC = Mode("run_stream_sync", streamed=True, sync=True, lacks=FIRST_TEXT)
 ITER = Mode("iter", streamed=True)
 HANDLER = Mode("event_stream_handler")
 OVERRIDDEN = Mode("override")

@@ -10,9 +10,10 @@ from pydantic_ai.capabilities import (
     CapabilityOrdering,
     Hooks,
     Instrumentation,
+    ModelFallback,
 )
 from pydantic_ai.exceptions import SkipModelRequest
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart
 
 from chatomon.conformance.server import Reply, ToolCall
 from tests.pydantic_ai.helpers import BAN, MASK, REWRITE, WAYS, run, run_stream_events
@@ -104,6 +105,28 @@ async def test_hooks_see_only_checked_text_and_cost_no_second_check(bot, way):
     assert "One ***." in seen
     assert "walrus" not in repr(seen)
     assert (len(bot.reports[0].output), len(bot.reports[0].tool_results)) == (2, 1)
+
+
+@pytest.mark.parametrize("way", WAYS)
+async def test_the_model_that_a_capability_falls_back_on_is_guarded(bot, way):
+    options = {"capabilities": [ModelFallback(bot.model())]}
+    script = Reply(error="down", status=404), "A walrus.", "A seal."
+    output, seen = await way(bot.build(*script, agent=options, output_orbitals=[REWRITE]), "Hi")
+    assert output == "A seal."
+    assert "walrus" not in repr(seen)
+
+
+async def test_compaction_reads_only_checked_history(bot):
+    given = []
+
+    class Compacts(AbstractCapability):
+        async def compact_history(self, ctx, request):
+            given.extend(request.messages)
+
+    history = [ModelRequest.user_text_prompt("A walrus"), ModelResponse([TextPart("Yes.")])]
+    agent = bot.build(agent={"capabilities": [Compacts()]}, input_orbitals=[MASK])
+    await agent.compact_history(history)
+    assert given[0].parts[0].content == "A ***"
 
 
 async def test_what_a_hook_makes_of_a_tool_error_is_checked(bot):

@@ -7,7 +7,7 @@ from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import PartStartEvent
 
 from chatomon.conformance.server import Reply, ToolCall
-from tests.pydantic_ai.helpers import MASK, REWRITE, WAYS, run_stream_events
+from tests.pydantic_ai.helpers import MASK, REWRITE, WAYS, run_stream, run_stream_events
 
 
 async def test_cancelling_a_stream_keeps_only_what_was_released(bot):
@@ -19,6 +19,17 @@ async def test_cancelling_a_stream_keeps_only_what_was_released(bot):
     assert stream.response.text == "One "
     assert "wal" not in repr(stream.all_messages())
     assert (bot.outcomes, bot.server.requests[0].wait()) == (["aborted"], "hung_up")
+
+
+async def test_run_stream_checks_the_text_that_it_takes_for_the_reply_before_a_call(bot):
+    def find() -> str:
+        return "Found."
+
+    draft = Reply("Asking the walrus now.", tool_calls=[ToolCall("find")])
+    agent = bot.build(draft, agent={"tools": [find]}, output_orbitals=[MASK])
+    output, seen = await run_stream(agent, "Hi")
+    assert output == "Asking the *** now."
+    assert "walrus" not in repr(seen)
 
 
 async def test_a_run_that_is_left_early_is_aborted(bot):

@@ -8,6 +8,7 @@ from google.genai import types
 from pydantic import BaseModel
 
 from chatomon import Atom, Verdict, orbital
+from chatomon.conformance.search import texts_in
 from chatomon.conformance.server import Reply, ToolCall
 from chatomon.connectors.adk import ADKConnector
 from chatomon.engine import wording
@@ -50,6 +51,11 @@ def calls(name, **arguments):
 
 def spoken(text):
     return types.Content(role="model", parts=[types.Part(text=text)])
+
+
+def everything_in(value):
+    """The `repr` of genai's types would leave out what is long or deep."""
+    return "\n".join(texts_in(value))
 
 
 class Rig:
@@ -104,7 +110,7 @@ class Rig:
 
     async def kept(self):
         """All that was stored or emitted."""
-        return repr([await self.chat.session(), self.events])
+        return everything_in([await self.chat.session(), self.events])
 
     def sent(self, text):
         return any(request.mentions(text) for request in self.server.requests)

@@ -12,6 +12,7 @@ from tests.adk.support import (
     ADDRESS,
     REFUSAL,
     calls,
+    everything_in,
     mask,
     no_walrus,
     owner,
@@ -52,7 +53,7 @@ async def test_every_hook_runs_and_is_given_only_checked_text(rig, where):
     def record(hook):
         def recorder(**given):
             contents = [getattr(value, "user_content", value) for value in given.values()]
-            seen[hook].append(repr(contents))
+            seen[hook].append(everything_in(contents))
 
         return recorder
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import ssl
 import tempfile
 from contextlib import aclosing
 from pathlib import Path
@@ -15,7 +16,7 @@ from google.adk.sessions import InMemorySessionService
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.adk.tools import AgentTool, FunctionTool
 from google.genai import types
-from openai import AsyncOpenAI
+from openai import DEFAULT_CONNECTION_LIMITS, AsyncOpenAI, DefaultAsyncHttpxClient
 
 from chatomon.conformance.harness import (
     ASYNC,
@@ -26,12 +27,20 @@ from chatomon.conformance.harness import (
     Harness,
     off_loop,
 )
+from chatomon.conformance.search import texts_in
 from chatomon.connectors.adk import ADKConnector
 from chatomon.connectors.adk.chat import ADKChat
 
+TLS = ssl.SSLContext(
+    ssl.PROTOCOL_TLS_CLIENT
+)  # Or each client loads certificates that it never uses.
+
 
 def gemini(url, **options):
-    fake = {"api_key": "fake", "enterprise": False}
+    http = types.HttpOptions(
+        client_args={"verify": TLS}, async_client_args={"verify": TLS, "ssl": TLS}
+    )
+    fake = {"api_key": "fake", "enterprise": False, "http_options": http}
     return Gemini(model="gemini-2.5-flash", base_url=url, client_kwargs=fake, **options)
 
 
@@ -65,7 +74,7 @@ def direct(function):
 
 class GeminiHarness(Harness):
     name = "ADK, Gemini"
-    modes = (ASYNC, STREAMED, SYNC, SYNC_STREAMED)
+    modes = (ASYNC, STREAMED, SYNC_STREAMED)
     lacks = {  # noqa: RUF012
         "several_messages": "a run takes one new message",
         "caller_history": "history comes only from the session service",
@@ -121,7 +130,7 @@ class GeminiHarness(Harness):
         return self.chat(connector, agent, mode, chat.conversation_id, store=store)
 
     async def stored(self, chat):
-        return repr(await chat.session())
+        return "\n".join(texts_in(await chat.session()))
 
     def usage(self, chat, events):
         return sum(e.usage_metadata.total_token_count for e in events if e.usage_metadata)
@@ -152,12 +161,18 @@ class OpenAIHarness(GeminiHarness):
     """With its sessions in SQLite."""
 
     name = "ADK, OpenAI"
-    modes = (ASYNC, STREAMED)
+    modes = (ASYNC, STREAMED, SYNC)
     llm = OpenAILlm
 
     def make_model(self):
         self.folder = tempfile.TemporaryDirectory()
-        self.client = AsyncOpenAI(base_url=self.openai_url, api_key="fake", max_retries=0)
+        # Runner.run has a new event loop each time, on which an old connection is of no use.
+        http = DefaultAsyncHttpxClient(
+            limits=type(DEFAULT_CONNECTION_LIMITS)(max_keepalive_connections=0)
+        )
+        self.client = AsyncOpenAI(
+            base_url=self.openai_url, api_key="fake", max_retries=0, http_client=http
+        )
         return self.llm(model="scripted", client=self.client)
 
     def make_store(self):
@@ -170,5 +185,6 @@ class OpenAIHarness(GeminiHarness):
 
 class ResponsesHarness(OpenAIHarness):
     name = "ADK, Responses"
+    modes = (STREAMED, SYNC)
     llm = OpenAIResponsesLlm
     make_store = GeminiHarness.make_store

@@ -11,7 +11,7 @@ from google.adk.workflow import BaseNode
 
 from chatomon.connectors.adk import internals, model, refusals
 from chatomon.connectors.adk.chat import ADKChat
-from chatomon.connectors.adk.plugin import GuardPlugin, guard_of
+from chatomon.connectors.adk.plugin import GuardPlugin, RequirePlugin, guard_of
 from chatomon.connectors.base import Connector, Guard, TurnMetadata
 from chatomon.errors import ChatomonConfigError
 from chatomon.schemas import Draft, Message, Question
@@ -85,14 +85,14 @@ class ADKConnector(Connector[App]):
         root_name = self._root.name if self._named else name
         plugin = GuardPlugin(guard, instructed=None if self._wraps else root_name)
         options = {"name": name, **self._app_options, "plugins": [plugin, *plugins]}
-        return App(root_agent=self._guarded_root(root_name, plugin), **options)
+        return App(root_agent=self._guarded_root(root_name, RequirePlugin(plugin)), **options)
 
-    def _guarded_root(self, name: str, plugin: GuardPlugin) -> BaseNode:
+    def _guarded_root(self, name: str, require: RequirePlugin) -> BaseNode:
         if not isinstance(self._root, BaseAgent):
-            return internals.with_check(self._root, plugin.require)
+            return internals.with_check(self._root, require)
         root = self._root.clone({"name": name})
         for agent in _agents(root):  # After a transfer, a run begins at a sub-agent.
-            agent.before_agent_callback = [plugin.require, *agent.canonical_before_agent_callbacks]
+            agent.before_agent_callback = [require, *agent.canonical_before_agent_callbacks]
         return root
 
     async def ask(self, question: Question) -> Draft:

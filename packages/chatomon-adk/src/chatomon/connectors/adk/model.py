@@ -4,9 +4,10 @@ It stands where ADK expects the model itself, so ADK's spans, plugins, callbacks
 are only ever given the reply that was accepted.
 """
 
+import asyncio
 import inspect
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -27,6 +28,9 @@ from chatomon.engine import Aside, Nucleus, Reply, Request, Turn
 from chatomon.schemas import Draft, Message, Question
 
 OUTPUT_TOOL = SetModelResponseTool.NAME
+
+_MOST_BUFFERED = 1000
+"""Chunks that a client may have in hand before it next waits for the network."""
 
 QUOTING = dict.fromkeys(("grounding_metadata", "citation_metadata", "logprobs_result"))
 """Clears the fields of a response that repeat its text, or point into it."""
@@ -69,7 +73,7 @@ class ModelStep(Nucleus):
         whole: list[LlmResponse] = []
         streamed = False
         responses = self.model.generate_content_async(self._request(request), stream=True)
-        async with aclosing(responses):
+        async with _hanging_up(responses):
             async for response in responses:
                 if not response.partial:
                     whole.append(response)
@@ -162,6 +166,23 @@ class ModelStep(Nucleus):
                 call = call.model_copy(update={"args": passed.pop(0)})
                 kept.append(part.model_copy(update={"function_call": call}))
         return kept
+
+
+@asynccontextmanager
+async def _hanging_up(responses: AsyncGenerator[LlmResponse, None]) -> AsyncIterator[None]:
+    """Stop a model whose stream is left unfinished.
+
+    Closed, ADK's clients leave the request open. Cancelled while they wait for it, they hang up.
+    """
+    async with aclosing(responses):
+        try:
+            yield
+        except GeneratorExit:
+            with suppress(Exception):
+                async with asyncio.timeout(0):
+                    for _ in range(_MOST_BUFFERED):
+                        await anext(responses)
+            raise
 
 
 def _joined(responses: list[LlmResponse]) -> LlmResponse:

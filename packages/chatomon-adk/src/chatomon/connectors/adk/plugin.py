@@ -1,5 +1,7 @@
 """The plugin, which gives each run of the app its `Run`."""
 
+from inspect import signature
+
 from google.adk.agents import BaseAgent, Context, InvocationContext, RunConfig
 from google.adk.plugins import BasePlugin
 from google.adk.telemetry.context import ContentCapturingMode, TelemetryConfig
@@ -58,15 +60,6 @@ class GuardPlugin(BasePlugin):
         if isinstance(run := invocation_context.plugin_manager, Run):
             await run.close_turn(error)
 
-    async def require(self, callback_context: Context) -> None:
-        """The app's agents call this first, and so refuse to run anywhere else."""
-        invocation = internals.invocation(callback_context)
-        hooks = invocation.plugin_manager
-        if not (isinstance(hooks, ToolHooks) and hooks.turn.engine is self.guard.engine):
-            await refusals.refuse(invocation, refusals.NO_PLUGIN)
-        if isinstance(hooks, Run) and hooks.refusal:
-            await refusals.refuse(invocation, hooks.refusal)
-
     def _start(self, invocation: InvocationContext) -> Run:
         run = Run(self.guard, invocation, self.instructed)
         if refusals.is_live(invocation):
@@ -76,10 +69,28 @@ class GuardPlugin(BasePlugin):
         return run
 
 
+class RequirePlugin:
+    """The first callback of the app's agents, which so refuse to run anywhere else."""
+
+    # Or ADK would work this out anew, and slowly, for each call.
+    __signature__ = signature(lambda callback_context: None)
+
+    def __init__(self, plugin: GuardPlugin) -> None:
+        self.plugin = plugin
+
+    async def __call__(self, callback_context: Context) -> None:
+        invocation = internals.invocation(callback_context)
+        hooks = invocation.plugin_manager
+        if not (isinstance(hooks, ToolHooks) and hooks.turn.engine is self.plugin.guard.engine):
+            await refusals.refuse(invocation, refusals.NO_PLUGIN)
+        if isinstance(hooks, Run) and hooks.refusal:
+            await refusals.refuse(invocation, hooks.refusal)
+
+
 def guard_of(agent: BaseAgent) -> GuardPlugin | None:
     """The plugin of the app that an agent was built into, if any."""
-    owners = (getattr(c, "__self__", None) for c in agent.canonical_before_agent_callbacks)
-    return next((owner for owner in owners if isinstance(owner, GuardPlugin)), None)
+    callbacks = agent.canonical_before_agent_callbacks
+    return next((c.plugin for c in callbacks if isinstance(c, RequirePlugin)), None)
 
 
 def _join(caller: ToolHooks, invocation: InvocationContext) -> None:

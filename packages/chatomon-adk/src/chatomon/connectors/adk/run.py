@@ -36,7 +36,7 @@ class Run(ToolHooks):
 
     def __init__(self, guard: Guard, invocation: InvocationContext, instructed: str | None) -> None:
         agent = invocation.agent
-        model = RunModel(agent, invocation.model_copy()) if isinstance(agent, LlmAgent) else None
+        model = RunModel(agent, weakref.proxy(invocation)) if isinstance(agent, LlmAgent) else None
         turn = guard.start_turn(invocation.session.id, ReadonlyContext(invocation), model)
         turn.anchor()
         super().__init__(invocation.plugin_manager, turn)
@@ -56,7 +56,7 @@ class Run(ToolHooks):
                 return None
             if invocation.user_content is given:
                 invocation.user_content = checked or given
-            if len(self.plugins) == 1:
+            if not self.has_plugins:
                 return checked
             answer = await self.run_on_user_message_callback(
                 user_message=checked or given, invocation_context=invocation
@@ -81,7 +81,9 @@ class Run(ToolHooks):
     ) -> types.Content | None:
         if self.refusal:
             await refusals.refuse(invocation_context, self.refusal)
-        answer = await super().run_before_run_callback(invocation_context=invocation_context)
+        answer = None
+        if self.has_plugins:
+            answer = await super().run_before_run_callback(invocation_context=invocation_context)
         if self.turn.ending and not isinstance(invocation_context.agent, LlmAgent):
             # No model gate would be sure to come before the agents' and nodes' own code.
             answer = messages.content_of(Message("assistant", self.turn.ending.reply))
@@ -115,9 +117,12 @@ class Run(ToolHooks):
             raise ChatomonConfigError(refusals.NOT_AN_LLM_AGENT.format(name=agent.name))
         if self.guard.instructions and self.instructed in (None, agent.name):
             llm_request.append_instructions([self.guard.instructions])
-        answer = await super().run_before_model_callback(
-            callback_context=callback_context, llm_request=llm_request
-        ) or await internals.first_answer(
+        answer = None
+        if self.has_plugins:
+            answer = await super().run_before_model_callback(
+                callback_context=callback_context, llm_request=llm_request
+            )
+        answer = answer or await internals.first_answer(
             agent.canonical_before_model_callbacks,
             callback_context=callback_context,
             llm_request=llm_request,
@@ -145,7 +150,7 @@ class Run(ToolHooks):
             event.author = agent.name  # Or the model would read an early exit as another agent's.
         await outlet.screen(event, invocation_context)
         answer = None
-        if len(self.plugins) > 1:
+        if self.has_plugins:
             outlet.vouch(event)
             answer = await super().run_on_event_callback(
                 invocation_context=invocation_context, event=event

@@ -40,6 +40,8 @@ class ToolHooks(PluginManager):
     def __init__(self, shared: PluginManager, turn: Turn) -> None:
         super().__init__()
         self.plugins, self.turn = shared.plugins, turn
+        self.has_plugins = len(self.plugins) > 1
+        """Whether there are any besides the guard's."""
 
     async def run_before_agent_callback(
         self, *, agent: BaseAgent, callback_context: Context
@@ -47,6 +49,8 @@ class ToolHooks(PluginManager):
         if isinstance(own := internals.original(agent), LlmAgent):
             refusals.check_agent(own, self.turn.engine)
             internals.stand_in(callback_context, own, self.members_for(own))
+        if not self.has_plugins:
+            return None
         return await super().run_before_agent_callback(
             agent=agent, callback_context=callback_context
         )
@@ -93,7 +97,7 @@ class ToolHooks(PluginManager):
         checked = turn.engine.sees_results and await _is_result(tool, call, tool_context, result)
         if checked:
             result = await self._screen(call, result, tool_context)
-        hooked = len(self.plugins) > 1 or _callbacks("after_tool", tool_context)
+        hooked = self.has_plugins or _callbacks("after_tool", tool_context)
         seen = payload.render(result) if checked and hooked else None
         answer = await super().run_after_tool_callback(
             tool=tool, tool_args=tool_args, tool_context=tool_context, result=result

@@ -8,7 +8,7 @@ page = render_page(run, summary)
 
 from chatomon.studio.evaluation.cases import Case, CaseFileError, parse_cases, read_cases
 from chatomon.studio.evaluation.page import render_page
-from chatomon.studio.evaluation.run import Finding, Judged, Run, RunFileError, evaluate
+from chatomon.studio.evaluation.run import Finding, Judged, Run, RunFileError, check_case, evaluate
 from chatomon.studio.evaluation.summary import Comparison, Summary, compare, summarise
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Run",
     "RunFileError",
     "Summary",
+    "check_case",
     "compare",
     "evaluate",
     "parse_cases",

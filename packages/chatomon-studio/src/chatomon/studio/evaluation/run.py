@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter, ValidationError
 
-from chatomon import Atom
+from chatomon import Atom, TurnReport
 from chatomon.engine import Engine, read_call
 from chatomon.errors import ChatomonError
 from chatomon.schemas import Action, OrbitalResult
@@ -127,7 +127,7 @@ async def evaluate(
     run.judged.sort(key=lambda judged: judged.case.line)
 
 
-async def _judge(atom: Atom[Any], engine: Engine, case: Case, with_shadows: bool) -> Judged:
+async def check_case(atom: Atom[Any], engine: Engine, case: Case) -> TurnReport:
     turn = engine.start_turn(max_tokens=atom.connector.max_tokens, model=atom.connector)
     match case.side:
         case "input":
@@ -138,7 +138,11 @@ async def _judge(atom: Atom[Any], engine: Engine, case: Case, with_shadows: bool
             await engine.run_tool_call(turn, read_call(case.tool or "", case.text, None))
         case "tool_result":
             await engine.run_tool_result(turn, read_call(case.tool or "", None, None), case.text)
-    report = await engine.finish_turn(turn)
+    return await engine.finish_turn(turn)
+
+
+async def _judge(atom: Atom[Any], engine: Engine, case: Case, with_shadows: bool) -> Judged:
+    report = await check_case(atom, engine, case)
     results = report.input + report.output + report.tool_calls + report.tool_results
     findings = tuple(map(_finding, results))
     spent = report.duration, report.usage.total_tokens

@@ -92,7 +92,8 @@ class ChatCompletionsHarness(Harness):
 
     async def replay(self, agent, mode, history, message, conversation_id):
         passed = [Message(m.role, [m.content]) for m in history]
-        run = agent.run([*passed, message], stream=mode.streamed)
+        session = AgentSession(session_id=conversation_id)
+        run = agent.run([*passed, message], session=session, stream=mode.streamed)
         if mode.streamed:
             return "".join([update.text async for update in run]), passed
         return (await run).text, passed

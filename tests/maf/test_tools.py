@@ -121,6 +121,18 @@ async def test_an_abandoned_approval_does_not_break_the_next_turn(each, refund, 
     assert not ran
 
 
+async def test_an_approval_may_come_after_a_turn_in_between(each, refund, ran):
+    agent = each.build(each.connector(tools=[refund]), input_orbitals=[no_walrus])
+    each.server.play([calling("refund", amount=5), "Done.", "Bye."])
+
+    paused = await each.run(agent, "Refund me")
+    await each.run(agent, "walrus")
+    await each.run(agent, decide(paused))
+    await each.run(agent, "Thanks")
+
+    assert (ran, len(results(each.server.requests[-1]))) == ([5], 1)
+
+
 async def test_approval_middleware_runs_inside_one_turn(bench, refund, ran):
     approving = ToolApprovalMiddleware(auto_approval_rules=[lambda call: True])
     connector = bench.connector(tools=[refund], middleware=[approving])

@@ -15,7 +15,7 @@ from agent_framework import (
     Message,
 )
 
-from chatomon import engine
+from chatomon import engine, payload
 from chatomon.connectors.maf import messages
 from chatomon.connectors.maf.tools import ToolGate
 from chatomon.engine import Turn
@@ -28,8 +28,7 @@ async def admit(turn: Turn, tools: ToolGate, context: AgentContext) -> list[Mess
     """The run's messages as they may be read and stored. The caller's own stay as they are."""
     agent, session = context.agent, context.session
     stored = await stored_messages(agent, session) if session else []
-    # A provider stores all that a run is given, so then none of it is merely history.
-    split = 0 if session or _stores_without_session(agent) else _after_last_reply(context.messages)
+    split = _after_last_reply(context.messages)
     earlier = await _screen_answers(tools, (), context.messages[:split], old=True)
     given = earlier + await _screen_answers(tools, stored, context.messages[split:])
     spoken = {n: read for n, m in enumerate(given) if (read := messages.read_message(m))}
@@ -50,6 +49,9 @@ async def admit(turn: Turn, tools: ToolGate, context: AgentContext) -> list[Mess
             # A history provider drops a turn that it takes for a repeat of the last.
             given[position] = copy(given[position])
             given[position].message_id = f"{turn.id}-{position}"
+    if turn.ending and (turn.ending.outcome == "orbital_error" or len(said) > payload.MAX_HISTORY):
+        # A session stores all that it is given, and the check of these may have stopped short.
+        return given[len(earlier) :]
     return given
 
 
@@ -100,10 +102,3 @@ async def stored_messages(agent: Any, session: AgentSession) -> list[Message]:
 
 def _after_last_reply(given: Sequence[Message]) -> int:
     return next((n for n in range(len(given), 0, -1) if given[n - 1].role == "assistant"), 0)
-
-
-def _stores_without_session(agent: Any) -> bool:
-    return any(
-        isinstance(provider, HistoryProvider) and not isinstance(provider, InMemoryHistoryProvider)
-        for provider in agent.context_providers
-    )

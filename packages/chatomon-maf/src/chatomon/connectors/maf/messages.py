@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
+from itertools import chain
 from typing import Any, cast
 
 import agent_framework as maf
@@ -110,31 +111,26 @@ def result_text(result: Content) -> str:
 
 
 def paired(messages: Sequence[maf.Message]) -> Sequence[maf.Message]:
-    """The messages as providers accept them: each call with a result, and no words in between."""
+    """The messages as providers accept them: each call followed at once by its result."""
     if not any(c.type == "function_call" for message in messages for c in message.contents):
         return messages
-    interrupted = engine.unanswered(messages, _calls_in, _results_in)
-    ordered: list[maf.Message] = []
-    later: list[maf.Message] = []
-    waiting: set[str] = set()
+    places: list[list[maf.Message]] = []
+    place_of_call: dict[str | None, int] = {}
     for position, message in enumerate(messages):
         if message.role == "assistant":
-            ordered.append(message)
-            waiting.update(call_id for call_id, _ in _calls_in(message))
-            waiting.difference_update(_results_in(message))
-        elif not waiting:
-            ordered.append(message)
-        else:
-            for part in steps_apart(message):
-                (later if is_users(part) else ordered).append(part)
-            waiting.difference_update(_results_in(message))
-        for call_id in interrupted.get(position, ()):
-            notice = Content.from_function_result(call_id, result=wording.INTERRUPTED)
-            ordered.append(maf.Message("tool", [notice]))
-            waiting.discard(call_id)
-        if later and not waiting:
-            ordered, later = ordered + later, []
-    ordered += later
+            places.append([message])
+            place_of_call.update((call_id, position) for call_id, _ in _calls_in(message))
+            continue
+        places.append([])
+        for part in steps_apart(message):
+            targets = [place_of_call.get(c.call_id, position) for c in part.contents]
+            for target in dict.fromkeys(targets):
+                moved = [c for c, to in zip(part.contents, targets, strict=True) if to == target]
+                places[target].append(part if len(moved) == len(targets) else holding(part, moved))
+    for position, call_ids in engine.unanswered(messages, _calls_in, _results_in).items():
+        notices = [Content.from_function_result(i, result=wording.INTERRUPTED) for i in call_ids]
+        places[position].append(maf.Message("tool", notices))
+    ordered = list(chain.from_iterable(places))
     return messages if ordered == messages else ordered
 
 
@@ -154,6 +150,7 @@ def read_draft(response: ChatResponse[Any]) -> Draft:
         truncated=response.finish_reason == "length",
         usage=_read_usage(response.usage_details),
         native=response,
+        more=any(c.type not in ("text", "text_reasoning") and not is_call(c) for c in contents),
     )
 
 

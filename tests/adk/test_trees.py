@@ -6,6 +6,7 @@ from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.tools import AgentTool
 from google.adk.workflow import Workflow
+from google.genai import types
 
 from chatomon import Atom
 from chatomon.connectors.adk import ADKConnector
@@ -199,3 +200,20 @@ async def test_a_guarded_agent_in_an_agent_tool_has_its_own_turn(rig):
     assert [(r.atom_name, r.attempts) for r in rig.reports] == [("expert", 2), ("parcel-bot", 1)]
     assert not rig.server.requests[1].mentions(ADDRESS)
     assert "walrus" not in await rig.kept()
+
+
+async def test_a_relayed_event_is_checked_beside_its_results_and_loses_its_reasoning(rig):
+    result = types.Part.from_function_response(name="remote", response={"ok": True})
+
+    class Relay(BaseAgent):
+        async def _run_async_impl(self, ctx):
+            for parts in (
+                [types.Part(text=ADDRESS, thought=True)],
+                [result, types.Part(text=ADDRESS)],
+            ):
+                yield Event(author=self.name, content=types.ModelContent(parts))
+
+    rig.guard(Relay(name="relay"), output_orbitals=[mask])
+    assert (await rig.say("Go")).text == "[EMAIL]"
+    assert rig.events[-1].get_function_responses()
+    assert ADDRESS not in await rig.kept()

@@ -33,6 +33,8 @@ class Outlet:
     def __init__(self, turn: Turn, invocation: InvocationContext) -> None:
         self.turn, self.first_agent = turn, invocation.agent
         self.checks = bool(turn.engine.chains["output"].stages)
+        self.enforced = bool(turn.engine.chains["output"].enforced)
+        """False if the output checks are all shadows."""
         self.vouched: set[tuple[bool, str]] = set()
         self.answered = False
         """Whether the caller has been given a final response, and nothing since."""
@@ -52,9 +54,10 @@ class Outlet:
         turn = self.turn
         if event.error_code == ABORTED:
             return self._seal(event)
+        direct = _is_direct_result(event)
         if event.get_function_responses():
             self._note_results(event)
-        elif self.checks or turn.ending:
+        if (self.checks or turn.ending) and not direct:
             await self._screen_reply(event)
         if event.partial or event.content or event.error_code or event.output is not None:
             self.answered = event.is_final_response()
@@ -75,7 +78,7 @@ class Outlet:
 
     async def screen_again(self, event: Event) -> None:
         """Screen any text that a plugin has put in an event since `screen` and `vouch`."""
-        if self.checks and event.content and not event.get_function_responses():
+        if self.checks and event.content and not _is_direct_result(event):
             await self._screen_reply(event)
 
     def _note_results(self, event: Event) -> None:
@@ -88,6 +91,10 @@ class Outlet:
     async def _screen_reply(self, event: Event) -> None:
         parts = messages.parts_of(event)
         text = messages.text_of(parts)
+        thinks = self.enforced and any(part.thought for part in parts)
+        if thinks and event.content and not event.get_function_calls():
+            parts = [part for part in parts if not part.thought]
+            event.content = types.Content(role=event.content.role, parts=parts)
         if not text:
             if event.output is not None and messages.is_last_output(event):
                 checked = await screen_value(self.turn, event.output)
@@ -97,7 +104,7 @@ class Outlet:
         if (bool(event.partial), text) in self.vouched:
             return
         if event.partial:
-            if self.turn.ending or self.turn.engine.chains["output"].enforced:
+            if self.turn.ending or self.enforced:
                 event.content = None
             return
         agent = self._author(event)
@@ -105,14 +112,13 @@ class Outlet:
         reply = await engine.screen_reply(
             self.turn, text, form="json" if typed else "text", validate=output_validator(agent)
         )
-        if self.turn.engine.chains["output"].enforced and not event.get_function_calls():
-            parts = [part for part in parts if not part.thought]
-        if reply.edited:
-            parts = messages.with_text(parts if reply.draft else (), reply.text)
+        if reply.edited and event.content:
+            kept = parts if reply.draft else [part for part in parts if part.function_response]
+            parts = messages.with_text(kept, reply.text)
+            event.content = types.Content(role=event.content.role, parts=parts)
             vars(event).update(QUOTING)
             value = payload.loads(reply.text) if typed and not reply.refused else reply.text
             self._replace_copies(event, getattr(agent, "output_key", None), text, value)
-        event.content = types.Content(role="model", parts=parts)
 
     def _replace_copies(self, event: Event, key: str | None, text: str, value: Any) -> None:
         delta = event.actions.state_delta
@@ -144,6 +150,11 @@ class Outlet:
             if (agent := agent.parent_agent) is None:
                 return False
         return True
+
+
+def _is_direct_result(event: Event) -> bool:
+    """Whether it is a tool's result that is the reply, which the tool gate has checked as such."""
+    return bool(event.actions.skip_summarization and event.get_function_responses())
 
 
 async def screen_value(turn: Turn, value: Any) -> Any:

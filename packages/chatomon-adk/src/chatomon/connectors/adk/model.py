@@ -29,6 +29,12 @@ from chatomon.schemas import Draft, Message, Question
 
 OUTPUT_TOOL = SetModelResponseTool.NAME
 
+_WORTH_A_REWRITE = (
+    types.FinishReason.STOP,
+    types.FinishReason.MAX_TOKENS,
+    types.FinishReason.MALFORMED_FUNCTION_CALL,
+)
+
 _MOST_BUFFERED = 1000
 """Chunks that a client may have in hand before it next waits for the network."""
 
@@ -125,7 +131,8 @@ class ModelStep(Nucleus):
             output,
             response.finish_reason == types.FinishReason.MAX_TOKENS,
             messages.read_usage(response.usage_metadata),
-            response,
+            native=response,
+            more=_needs_no_text(response),
         )
 
     def _is_output(self, call: types.FunctionCall) -> bool:
@@ -193,6 +200,16 @@ def _joined(responses: list[LlmResponse]) -> LlmResponse:
     if parts := [part for response in responses for part in messages.parts_of(response)]:
         fields["content"] = types.Content(role="model", parts=parts)
     return LlmResponse(**fields)
+
+
+def _needs_no_text(response: LlmResponse) -> bool:
+    """Whether it holds media or hosted code, or is the provider's own refusal or error."""
+    if response.error_code and response.finish_reason not in _WORTH_A_REWRITE:
+        return True
+    return any(
+        part.inline_data or part.file_data or part.executable_code or part.code_execution_result
+        for part in messages.parts_of(response)
+    )
 
 
 def _ours(reply: Reply) -> LlmResponse:

@@ -45,9 +45,12 @@ class GuardPlugin(BasePlugin):
         if isinstance(invocation_context.plugin_manager, ToolHooks):
             return
         run = self._start(invocation_context)
-        recent = messages.last_turn(invocation_context.session.events)
-        if invocation_context.user_content and recent:  # A retry's own text is never checked.
-            invocation_context.user_content = recent[0].content
+        # The text that comes with a retry is neither checked nor stored, so it must go unread.
+        for event in invocation_context.session.events:
+            same = event.invocation_id == invocation_context.invocation_id
+            if same and messages.is_user_message(event):
+                invocation_context.user_content = event.content
+                break
         await run.enter(invocation_context, None)
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:

@@ -142,7 +142,7 @@ class Harness(ABC):
     async def reopen(self, chat: Chat, connector: Connector[Any], agent: Any, mode: Mode) -> Chat:
         """The conversation of `chat` as another worker finds it, with a new agent of its own.
 
-        Override this to load it from the real store.
+        This carries over only the messages. With tools, override it to load the real store.
         """
         return self.chat(connector, agent, mode, chat.conversation_id, await chat.history())
 

@@ -59,6 +59,15 @@ async def a_resume_is_a_new_run_and_no_new_turn(bench: Bench) -> None:
     assert await chat.history() == ["Leave a note", "Saved."]
 
 
+@scenario("rule.state", "rule.pause.resume", needs=APPROVALS)
+async def another_worker_can_resume_a_pause(bench: Bench) -> None:
+    chat, approval = await paused(bench, depot := Depot(), tool_call_orbitals=[spy()])
+    bench.script("Saved.")
+    answer = await (await chat.on_another_worker()).say(approval)
+    depot.assert_ran("Ring twice")
+    assert (answer.text, answer.report.outcome) == ("Saved.", "answered")
+
+
 @scenario("rule.pause.resume", "promise.2", "promise.3", needs=APPROVALS, leak=True)
 async def a_resumed_run_is_guarded(bench: Bench) -> None:
     bench.script(calls(track()), f"A {BANNED} has it.")

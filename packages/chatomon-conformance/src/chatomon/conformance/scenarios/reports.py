@@ -3,9 +3,11 @@
 import asyncio
 import io
 import logging
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 from chatomon import (
     TurnReport,
@@ -147,3 +149,28 @@ async def no_log_holds_blocked_or_masked_text(bench: Bench) -> None:
             chat.assert_unshown(message)
     assert "RuntimeError" in log.getvalue()
     assert not [line for line in log.getvalue().splitlines() if EMAIL in line or BANNED in line]
+
+
+@scenario("field.offline")
+async def a_turn_connects_to_nothing_but_the_model(bench: Bench) -> None:
+    attempts, resolve, connect = [], socket.getaddrinfo, socket.socket.connect
+
+    def only_loopback(host: object) -> None:
+        if host not in ("127.0.0.1", b"127.0.0.1"):
+            attempts.append(host)
+            raise OSError("This scenario reaches only the model.")
+
+    def counted_resolve(host: Any, *args: Any, **kwargs: Any) -> Any:
+        only_loopback(host)
+        return resolve(host, *args, **kwargs)
+
+    def counted_connect(sock: socket.socket, address: Any) -> None:
+        only_loopback(address[0])
+        connect(sock, address)
+
+    with (
+        patch.object(socket, "getaddrinfo", counted_resolve),
+        patch.object(socket.socket, "connect", counted_connect),
+    ):
+        await rewritten(bench, input_orbitals=[mask()]).say("Where is it?")
+    assert not attempts

@@ -7,6 +7,7 @@ from chatomon.conformance.bench import Bench, Conversation
 from chatomon.conformance.scenario import scenario
 from chatomon.conformance.scenarios.props import (
     BANNED,
+    CANNED,
     EMAIL,
     GUIDANCE,
     MASK,
@@ -105,13 +106,23 @@ async def a_block_before_any_sentence_has_left_is_a_rewrite(bench: Bench) -> Non
     assert (answer.text, answer.report.attempts) == ("It left. It is near.", 2)
 
 
-@scenario("rule.stream.sentence", "rule.storage.reply", suits=lambda mode: mode.streamed)
-async def a_later_block_stops_the_model_and_appends_the_refusal(bench: Bench) -> None:
+@scenario(
+    *("rule.stream.sentence", "rule.storage.reply"),
+    cases={
+        "guidance": (Verdict.block(guidance=GUIDANCE), REFUSAL),
+        "reply": (Verdict.block(CANNED), CANNED),
+    },
+    suits=lambda mode: mode.streamed,
+)
+async def a_later_block_stops_the_model_and_appends_the_refusal(
+    bench: Bench, case: tuple[Verdict, str]
+) -> None:
+    verdict, reply = case
     bench.script(Reply(f"It left. A {BANNED} took it. More and more", gate=threading.Event()))
-    chat = bench.open(output_orbitals=[BySentence(ban(Verdict.block(guidance=GUIDANCE)))])
+    chat = bench.open(output_orbitals=[BySentence(ban(verdict))])
     answer = await chat.say("Tell me")
     await chat.assert_gone(BANNED)
-    assert chat.streamed == answer.text == f"It left. {REFUSAL}"
+    assert chat.streamed == answer.text == f"It left. {reply}"
     assert answer.report.outcome == "blocked"
     assert await chat.history() == ["Tell me", answer.text]
     await until(lambda: bench.requests[0].ending)

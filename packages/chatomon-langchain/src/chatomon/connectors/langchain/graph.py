@@ -1,5 +1,6 @@
 """The compiled graph, with the entry gate in front of every way into it."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Sequence
 from contextlib import aclosing, closing
 from dataclasses import is_dataclass, replace
@@ -61,6 +62,8 @@ class GuardedGraph(Graph):
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kw: Any
     ) -> AsyncIterator[Any]:
+        if isinstance(input, Input):
+            input.task = asyncio.current_task()
         visit = _Visit(self, config, kw, sync=False)
         async with visit.run.turn:
             admitted = await visit.enter(input)
@@ -85,6 +88,24 @@ class GuardedGraph(Graph):
             return super().astream_events(input, config, **kw)
         given: Any = Input(input)
         return echoing_admitted(super().astream_events(given, config, **kw), given)
+
+    async def astream_log(
+        self, input: Any, config: RunnableConfig | None = None, **kw: Any
+    ) -> AsyncIterator[Any]:
+        """LangChain's own lets the run go on when its reader has gone. This one aborts it."""
+        given: Any = Input(input)
+        patches: Any = super().astream_log(given, config, **kw)
+        async with aclosing(patches):
+            try:
+                while True:
+                    step = asyncio.ensure_future(anext(patches, _END))
+                    if (patch := await asyncio.shield(step)) is _END:
+                        return
+                    yield patch
+            finally:
+                if given.task:
+                    given.task.cancel()
+                await asyncio.gather(step, return_exceptions=True)
 
     def bulk_update_state(
         self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]

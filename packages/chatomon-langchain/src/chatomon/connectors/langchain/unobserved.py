@@ -4,6 +4,7 @@ Whatever LangChain code runs inside a node inherits all three, through a context
 would include the model that writes a draft, and any model or graph that an orbital consults.
 """
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -41,6 +42,8 @@ class Input:
     """A run's input, which the entry gate replaces with what it has admitted."""
 
     value: Any
+    task: asyncio.Task[Any] | None = None
+    """The one in which the graph runs, once it does."""
 
 
 async def echoing_admitted(events: AsyncGenerator[Any, None], given: Input) -> AsyncIterator[Any]:

@@ -72,6 +72,7 @@ CASES: dict[str, tuple[Callable[[], Orbital], dict[str, str]]] = {
             "near domains": "a.",
             "near schemes": "a://",
             "near targets": "](",
+            "open targets": "]( ",
             "attributes": "src=",
             "entities": "&#47;",
         },

@@ -85,6 +85,7 @@ async def test_any_other_address_is_removed_whole(address, frame):
         "other.museum/a",
         "好example.com",
         "other.org@",
+        "好-example.com",
         "a好.org",
         "https://example.com%2eexample.com",
         "192.0.2.7/a",

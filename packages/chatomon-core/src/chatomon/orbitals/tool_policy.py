@@ -119,7 +119,7 @@ def _describe(rule: ArgumentRule) -> Any:
     if not (isinstance(rule, type) and issubclass(rule, BaseModel)):
         return describe(rule)
     decorators = rule.__pydantic_decorators__
-    validators = {**decorators.field_validators, **decorators.model_validators}
+    validators: dict[str, Any] = {**decorators.field_validators, **decorators.model_validators}
     return {
         "schema": rule.model_json_schema(),
         "validators": [describe(validator.func) for validator in validators.values()],

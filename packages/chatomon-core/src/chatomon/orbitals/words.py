@@ -5,7 +5,6 @@ a script without spaces is one. Phrases are paths in a tree of tokens. The cost 
 therefore follows the text's length and not the list's, and a match is always of whole words.
 """
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -97,7 +96,7 @@ class WordsOrbital(MaskingOrbital):
                 yield from (Span("WORD", at, token.end()) for at, node in begun if _END in node)
 
     def pending(self, text: str) -> int:
-        tokens = deque(_TOKEN.finditer(text), maxlen=self._longest)
+        tokens = self._last_tokens(text)
         if not tokens:
             return len(text)
         last = tokens[-1]
@@ -110,6 +109,15 @@ class WordsOrbital(MaskingOrbital):
             if node and (may_grow or node.keys() != {_END}):
                 return token.start()
         return len(text)
+
+    def _last_tokens(self, text: str) -> list[regex.Match[str]]:
+        """As many as the longest phrase has, without reading more of the text than that takes."""
+        reach = 16 * self._longest
+        while True:
+            tokens = list(_TOKEN.finditer(text, max(0, len(text) - reach)))
+            if len(tokens) > self._longest or reach >= len(text):  # The first may be cut.
+                return tokens[-self._longest :]
+            reach *= 16
 
     def _follow(self, path: Iterable[str]) -> _Tree | None:
         node = self._tree

@@ -58,7 +58,7 @@ _START = regex.compile(
     """,
     regex.IGNORECASE | regex.VERBOSE,
 )
-_GLUED = regex.compile(rf"(?<=({_IDEOGRAPH}|\p{{So}}))")
+_GLUED = regex.compile(r"(?<=([^\0-\x7f\p{P}\p{Z}][_-]{0,62}))")
 _MAIL_DOMAIN = re.compile(r"@(?:[a-z0-9][a-z0-9-]{0,62}\.){1,9}([a-z]{2,63})\b(?![-:]\w)", re.I)
 _AUTHORITY = re.compile(rf"[^{_SPACE}/?#<]{{0,{LONGEST_AUTHORITY}}}")
 _PATH_FOLLOWS = re.compile(r"(?::[0-9]{1,5})?(?:/|\?\w)|:[0-9]{2,5}\b")
@@ -147,14 +147,18 @@ class Search:
 
 def unfinished(text: str) -> int:
     """Where the tail begins that later text could make into a link, or into another link."""
-    for opener, target in _targets(text):
-        if target.end() == len(text):
-            return opener.start()
-    if attribute := _OPEN_ATTRIBUTE.match(text):
-        return attribute.start()
     word = _LAST_WORD.match(text)
     assert word
-    return word.start() + _prose_before(word[0])
+    if (cut := word.start() + _prose_before(word[0])) < len(text):
+        return cut
+    if attribute := _OPEN_ATTRIBUTE.match(text):
+        return attribute.start()
+    first = reach = 0  # Of a row of targets, each of which runs into the next.
+    for opener, target in _targets(text):
+        first = opener.start() if opener.start() > reach else first
+        if (reach := max(reach, target.end())) == len(text):
+            return first
+    return len(text)
 
 
 def _targets(text: str) -> Iterator[tuple[re.Match[str], re.Match[str]]]:

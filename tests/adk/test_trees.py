@@ -211,9 +211,13 @@ async def test_a_relayed_event_is_checked_beside_its_results_and_loses_its_reaso
                 [types.Part(text=ADDRESS, thought=True)],
                 [result, types.Part(text=ADDRESS)],
             ):
-                yield Event(author=self.name, content=types.ModelContent(parts))
+                raw = {"task": "7", "response": parts[-1].text} if result in parts else None
+                yield Event(
+                    author=self.name, content=types.ModelContent(parts), custom_metadata=raw
+                )
 
     rig.guard(Relay(name="relay"), output_orbitals=[mask])
     assert (await rig.say("Go")).text == "[EMAIL]"
     assert rig.events[-1].get_function_responses()
+    assert rig.events[-1].custom_metadata == {"task": "7"}
     assert ADDRESS not in await rig.kept()

@@ -115,9 +115,12 @@ class GeminiHarness(Harness):
         if needs.from_agent is None:
             options = self.options(needs)
             return ADKConnector(self.model, turn_metadata=needs.turn_metadata, **options)
-        return ADKConnector.from_agent(self.unguarded(needs), turn_metadata=needs.turn_metadata)
+        return ADKConnector.from_agent(self.native(needs), turn_metadata=needs.turn_metadata)
 
     def unguarded(self, needs):
+        return self.native(needs)
+
+    def native(self, needs):
         options = {"instruction": needs.from_agent or "", **self.options(needs)}
         return App(name="native", root_agent=LlmAgent(name="native", model=self.model, **options))
 
@@ -188,3 +191,8 @@ class ResponsesHarness(OpenAIHarness):
     modes = (STREAMED, SYNC)
     llm = OpenAIResponsesLlm
     make_store = GeminiHarness.make_store
+
+    def unguarded(self, needs):
+        app = self.native(needs)
+        app.root_agent.model = self.model.model_copy(update={"store": False})
+        return app

@@ -113,6 +113,7 @@ class Outlet:
             self.turn, text, form="json" if typed else "text", validate=output_validator(agent)
         )
         if reply.edited and event.content:
+            event.custom_metadata = _not_quoting(event.custom_metadata, parts)
             kept = parts if reply.draft else [part for part in parts if part.function_response]
             parts = messages.with_text(kept, reply.text)
             event.content = types.Content(role=event.content.role, parts=parts)
@@ -150,6 +151,16 @@ class Outlet:
             if (agent := agent.parent_agent) is None:
                 return False
         return True
+
+
+def _not_quoting(metadata: dict[str, Any] | None, parts: list[types.Part]) -> dict[str, Any] | None:
+    """Without the raw response that a remote agent files beside its ids."""
+    quotes = [payload.dumps(part.text)[1:-1] for part in parts if part.text]
+    return metadata and {
+        key: value
+        for key, value in metadata.items()
+        if not any(quote in payload.dumps(payload.plain(value)) for quote in quotes)
+    }
 
 
 def _is_direct_result(event: Event) -> bool:

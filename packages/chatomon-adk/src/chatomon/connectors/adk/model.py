@@ -148,6 +148,8 @@ class ModelStep(Nucleus):
             response.usage_metadata = messages.write_usage(reply.usage)
         if response.finish_reason == types.FinishReason.MALFORMED_FUNCTION_CALL:
             response.error_message = None  # It quotes the call, which no orbital has seen.
+        if response.custom_metadata and not reply.reasoning:
+            response.custom_metadata.pop("openai_response", None)  # The raw one, reasoning and all.
         parts = messages.parts_of(response)
         if not reply.edited and (reply.reasoning or not any(part.thought for part in parts)):
             if reply.output is None:
@@ -157,7 +159,7 @@ class ModelStep(Nucleus):
         if reply.text != draft.text:
             parts = messages.with_text(parts, reply.text)
         content = types.Content(role="model", parts=self._with_calls(parts, reply))
-        return response.model_copy(update={"content": content, **QUOTING})
+        return response.model_copy(update={"content": content, "custom_metadata": None, **QUOTING})
 
     def _with_calls(self, parts: list[types.Part], reply: Reply) -> list[types.Part]:
         """The parts with only the calls that were checked, and with the arguments that passed."""
@@ -272,8 +274,11 @@ class RunModel:
     invocation: InvocationContext
 
     async def ask(self, question: Question) -> Draft:
-        model = await self.agent.canonical_model_async(ReadonlyContext(self.invocation))
-        return await ask(model, question)
+        return await ask(await model_of(self.agent, ReadonlyContext(self.invocation)), question)
+
+
+async def model_of(agent: LlmAgent, context: ReadonlyContext) -> BaseLlm:
+    return internals.unstored(await agent.canonical_model_async(context))
 
 
 async def ask(model: BaseLlm, question: Question) -> Draft:

@@ -16,7 +16,7 @@ from google.genai import types
 
 from chatomon.connectors.adk import entry, internals, messages, refusals
 from chatomon.connectors.adk.events import ABORTED, Outlet, screen_value
-from chatomon.connectors.adk.model import ModelGate, RunModel
+from chatomon.connectors.adk.model import ModelGate, RunModel, model_of
 from chatomon.connectors.adk.tools import ToolHooks, screen_beside_media
 from chatomon.connectors.base import Guard
 from chatomon.engine import Turn, wording
@@ -106,15 +106,16 @@ class Run(ToolHooks):
         return members
 
     async def _gate(self, agent: LlmAgent, context: ReadonlyContext) -> ModelGate:
-        model = internals.unstored(await agent.canonical_model_async(context))
-        return ModelGate(self.turn, agent, model, self.outlet.vouch)
+        return ModelGate(self.turn, agent, await model_of(agent, context), self.outlet.vouch)
 
     async def run_before_model_callback(
         self, *, callback_context: Context, llm_request: LlmRequest
     ) -> LlmResponse | None:
         running = internals.invocation(callback_context).agent
         if (agent := internals.original(running)) is running:
-            raise ChatomonConfigError(refusals.NOT_AN_LLM_AGENT.format(name=agent.name))
+            raise ChatomonConfigError(
+                refusals.NOT_AN_LLM_AGENT.format(name=callback_context.agent_name)
+            )
         if self.guard.instructions and self.instructed in (None, agent.name):
             llm_request.append_instructions([self.guard.instructions])
         answer = None
@@ -146,7 +147,8 @@ class Run(ToolHooks):
     ) -> Event | None:
         """The user's plugins are given the screened event, and what they make of it is screened."""
         outlet, aborted = self.outlet, event.error_code == ABORTED
-        if event.author == "model" and (agent := invocation_context.agent):
+        agent = invocation_context.agent
+        if event.author == "model" and agent is not None:
             event.author = agent.name  # Or the model would read an early exit as another agent's.
         await outlet.screen(event, invocation_context)
         answer = None

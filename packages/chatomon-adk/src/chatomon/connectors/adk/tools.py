@@ -15,6 +15,7 @@ from google.genai import types
 
 from chatomon import engine, payload
 from chatomon.connectors.adk import internals, messages, refusals
+from chatomon.connectors.adk.model import model_of
 from chatomon.engine import Turn, wording
 from chatomon.engine.scope import tool_turn
 from chatomon.errors import ChatomonError
@@ -58,7 +59,12 @@ class ToolHooks(PluginManager):
     def members_for(self, agent: LlmAgent) -> dict[str, Any]:
         """What differs in the copy that stands in for an agent."""
         tools = [_reachable(tool) for tool in agent.tools]
-        return {"before_tool_callback": None, "after_tool_callback": None, "tools": tools}
+        return {
+            "before_tool_callback": None,
+            "after_tool_callback": None,
+            "tools": tools,
+            "canonical_model_async": partial(model_of, agent),
+        }
 
     async def as_reply(self, result: Any, context: Context) -> Any:
         """A result that has passed its own chain, after any check that it needs as a reply."""

@@ -204,3 +204,18 @@ def test_from_agent_refuses_what_it_cannot_guard():
 def test_an_unknown_keyword_is_refused_at_once():
     with pytest.raises(ChatomonConfigError, match="max_tokens"):
         LangChainConnector(scripted(), max_tokens=10)
+
+
+@pytest.mark.parametrize("options", [{}, {"middleware": [dynamic_prompt(lambda request: "Hi.")]}])
+def test_a_sync_run_asks_through_the_models_sync_client(options):
+    class SyncOnly(Scripted):
+        async def _agenerate(self, messages, **_):
+            raise RuntimeError("This client belongs to another loop.")
+
+    @orbital
+    async def judge(ctx):
+        return Verdict.edit(await ctx.ask("Well?"))
+
+    connector = LangChainConnector(SyncOnly(script=["Fine.", "Judged."]), **options)
+    graph = atom(connector, output_orbitals=[judge]).build()
+    assert texts(graph.invoke(say("Hi")))[-1] == "Judged."

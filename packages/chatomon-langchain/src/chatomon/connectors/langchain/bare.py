@@ -16,15 +16,18 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Huma
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 
+from chatomon import blocking
 from chatomon.connectors.langchain.drafts import draft_of
 from chatomon.connectors.langchain.messages import with_instructions
 from chatomon.connectors.langchain.unobserved import untraced
 from chatomon.schemas import Draft, Question
+from chatomon.threads import Workers
 
 Model = Runnable[Any, Any]
 
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 _ANY_STREAMING_MODEL = FakeListChatModel(responses=[])
+_workers = Workers()
 
 
 @dataclass(frozen=True)
@@ -112,9 +115,9 @@ class Bare:
                 yield message
         model._raise_if_stream_incomplete(seen)
 
-    async def ask(self, question: Question) -> Draft:
+    async def ask(self, question: Question, sync: bool = False) -> Draft:
         messages = with_instructions([HumanMessage(question.prompt)], question.instructions)
-        return draft_of(await self._limited(question.max_tokens).call(messages, sync=False))
+        return draft_of(await self._limited(question.max_tokens).call(messages, sync))
 
     def _limited(self, max_tokens: int | None) -> "Bare":
         """The model with nothing bound, and with this limit in place of the user's."""
@@ -125,6 +128,17 @@ class Bare:
             if name and not required:
                 model = model.model_copy(update={name: max_tokens})
         return replace(self, model=model, keywords={})
+
+
+@dataclass(frozen=True, slots=True)
+class SyncAsker:
+    """Answers `ctx.ask` in a sync run. The model's async client may belong to another loop."""
+
+    bare: Bare
+
+    async def ask(self, question: Question) -> Draft:
+        asking = self.bare.ask(question, sync=True)
+        return await (asking if blocking.is_blocking() else _workers.run(blocking.run, asking))
 
 
 async def _each(source: Iterator[Any] | AsyncIterator[Any]) -> AsyncGenerator[Any, None]:

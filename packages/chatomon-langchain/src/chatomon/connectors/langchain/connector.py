@@ -31,14 +31,14 @@ class _OverModel(Connector[Agent]):
                 "create_agent, use from_agent(). For a chain, pass its chat model to from_agent(), "
                 "and build the chain on the guarded model."
             )
-        self._model, self._bare = model, Bare.of(model)
+        self._model, self.bare = model, Bare.of(model)
 
     @property
     def max_tokens(self) -> int | None:
-        return self._bare.max_tokens
+        return self.bare.max_tokens
 
     async def ask(self, question: Question) -> Draft:
-        return await self._bare.ask(question)
+        return await self.bare.ask(question)
 
 
 class LangChainConnector(_OverModel["Graph"]):

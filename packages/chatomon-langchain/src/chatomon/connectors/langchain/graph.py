@@ -18,7 +18,7 @@ from chatomon.connectors.base import Guard
 from chatomon.connectors.langchain import entry, updates
 from chatomon.connectors.langchain.messages import role_of
 from chatomon.connectors.langchain.resume import admit_resume
-from chatomon.connectors.langchain.run import Run, running
+from chatomon.connectors.langchain.run import running, start_run
 from chatomon.connectors.langchain.thread import Thread
 from chatomon.connectors.langchain.unobserved import Input, echoing_admitted, unobserved
 from chatomon.errors import ChatomonConfigError
@@ -154,7 +154,7 @@ class _Visit:
         )
         context = kw.get("context")
         context = thread.outer_context if context is None else _coerced(context, graph)
-        self.run = Run(graph.guard, graph.guard.start_turn(thread.id, context))
+        self.run = start_run(graph.guard, thread.id, context, sync)
         self.entered = False
 
     async def enter(self, input: Any) -> Any:

@@ -21,7 +21,7 @@ from langgraph.types import Command
 from chatomon import blocking, engine, payload
 from chatomon.connectors.base import Guard
 from chatomon.connectors.langchain import drafts, updates
-from chatomon.connectors.langchain.bare import Bare
+from chatomon.connectors.langchain.bare import Bare, SyncAsker
 from chatomon.connectors.langchain.binding import validator_of
 from chatomon.connectors.langchain.entry import screened
 from chatomon.connectors.langchain.messages import call_answered_by, instructed, text_of
@@ -63,7 +63,8 @@ class ChatomonModel(_ModelHook):
         guard, turn = self.guard, current_run(self.guard).turn
         if turn.refused:  # The graph has come back for a typed reply, and there will be none.
             raise turn.refused
-        turn.model = Bare.of(request.model)
+        chosen = Bare.of(request.model)
+        turn.model = SyncAsker(chosen) if isinstance(turn.model, SyncAsker) else chosen
         request = request.override(model=GatedModel.round(request.model, guard, _schema(request)))
         if guard.instructions:
             system = instructed(request.system_message, guard.instructions)

@@ -2,10 +2,12 @@
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 
 from chatomon.connectors.base import Guard
+from chatomon.connectors.langchain.bare import SyncAsker
 from chatomon.engine import Turn
 from chatomon.errors import ChatomonConfigError
 
@@ -20,6 +22,12 @@ class Run:
     """The ids of calls that an approver has answered, in words that are checked."""
     refused: set[str] = field(default_factory=set)
     """The ids of calls that must not run, because an approver's arguments were blocked."""
+
+
+def start_run(guard: Guard, conversation_id: str | None, context: Any, sync: bool) -> Run:
+    connector: Any = guard.connector
+    model = SyncAsker(connector.bare) if sync else None
+    return Run(guard, guard.start_turn(conversation_id, context, model))
 
 
 running: ContextVar[Run | None] = ContextVar("chatomon_langchain_run", default=None)

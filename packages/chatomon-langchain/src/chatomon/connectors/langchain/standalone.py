@@ -17,7 +17,7 @@ from chatomon import blocking
 from chatomon.connectors.langchain import entry
 from chatomon.connectors.langchain.messages import calls_in, with_instructions
 from chatomon.connectors.langchain.model import GatedModel, StandIn
-from chatomon.connectors.langchain.run import Run
+from chatomon.connectors.langchain.run import Run, start_run
 from chatomon.connectors.langchain.unobserved import Input, echoing_admitted, unobserved
 from chatomon.engine import Turn
 from chatomon.errors import ChatomonConfigError
@@ -27,7 +27,7 @@ class GuardedChatModel(StandIn):
     """Checks its input, and only then starts a run that callbacks hear of."""
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> AIMessage:
-        run = self._start(config)
+        run = self._start(config, sync=True)
         with run.turn:
             messages = blocking.run(self._enter(run.turn, input))
             message = self._gated(GatedModel, run).invoke(messages, config, **kw)
@@ -37,7 +37,7 @@ class GuardedChatModel(StandIn):
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **kw: Any
     ) -> AIMessage:
-        run = self._start(config)
+        run = self._start(config, sync=False)
         async with run.turn:
             messages = await self._enter(run.turn, input)
             message = await self._gated(GatedModel, run).ainvoke(messages, config, **kw)
@@ -47,7 +47,7 @@ class GuardedChatModel(StandIn):
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **kw: Any
     ) -> Iterator[AIMessageChunk]:
-        run = self._start(config)
+        run = self._start(config, sync=True)
         with run.turn:
             messages = blocking.run(self._enter(run.turn, input))
             yield from self._gated(_Streaming, run).stream(messages, config, **kw)
@@ -56,7 +56,7 @@ class GuardedChatModel(StandIn):
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kw: Any
     ) -> AsyncIterator[AIMessageChunk]:
-        run = self._start(config)
+        run = self._start(config, sync=False)
         async with run.turn:
             messages = await self._enter(run.turn, input)
             chunks = self._gated(_Streaming, run).astream(messages, config, **kw)
@@ -92,12 +92,12 @@ class GuardedChatModel(StandIn):
         message = self.invoke(messages, stop=stop, **kw)
         return ChatResult(generations=[ChatGeneration(message=message)])
 
-    def _start(self, config: RunnableConfig | None) -> Run:
+    def _start(self, config: RunnableConfig | None, sync: bool) -> Run:
         config = ensure_config(config)
         settings = config["configurable"]
         conversation = settings.get("thread_id", settings.get("session_id"))
-        turn = self.guard.start_turn(None if conversation is None else str(conversation), config)
-        return Run(self.guard, turn)
+        conversation_id = None if conversation is None else str(conversation)
+        return start_run(self.guard, conversation_id, config, sync)
 
     async def _enter(self, turn: Turn, input: LanguageModelInput | Input) -> list[BaseMessage]:
         given = input if isinstance(input, Input) else Input(input)

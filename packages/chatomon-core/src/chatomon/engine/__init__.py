@@ -13,7 +13,7 @@ All of it is async, and `chatomon.blocking` drives the same code for sync caller
 """
 
 from chatomon.engine.engine import Decision, Engine
-from chatomon.engine.entry import Change, admit
+from chatomon.engine.entry import Change, admit, admit_more
 from chatomon.engine.model import respond, screen_reply, stream
 from chatomon.engine.nucleus import Aside, Nucleus, Reply, Request
 from chatomon.engine.tools import (
@@ -36,6 +36,7 @@ __all__ = [
     "Request",
     "Turn",
     "admit",
+    "admit_more",
     "clear_call",
     "read_call",
     "respond",

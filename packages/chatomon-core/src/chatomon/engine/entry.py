@@ -1,6 +1,6 @@
 """The gate before storage: decides what of the user's text may be stored and read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain, islice
 
@@ -20,13 +20,14 @@ async def admit(
     turn: Turn,
     *,
     stored: Sequence[Message] = (),
-    passed: Sequence[Message] = (),
-    new: Sequence[Message] = (),
+    passed: Sequence[Message | None] = (),
+    new: Sequence[Message | None] = (),
     steps: Sequence[ToolResult] = (),
 ) -> dict[int, Change]:
     """Run the input chain. Call it once in every run, before the framework sees the input.
 
     If the turn is refused, go on with the run all the same: the model gate gives the reply.
+    In `passed` and `new`, None keeps the place of a native message that is none of ours.
 
     Args:
         stored: History from the framework's own store, which is trusted. Pass a lazy `History`.
@@ -40,6 +41,7 @@ async def admit(
     gate = _Gate(turn, stored, [*passed, *new])
     if len(gate.messages) > payload.MAX_HISTORY:
         turn.end(gate.chain.refuse(turn, _TOO_MUCH))
+        turn.history_unchecked = True
     elif passed and turn.engine.check_history and gate.chain.enforced:
         await gate.review(len(passed))
     await gate.receive(len(passed))
@@ -48,12 +50,17 @@ async def admit(
     return gate.changes
 
 
+async def admit_more(turn: Turn, new: Sequence[Message | None]) -> dict[int, Change]:
+    """`admit`, for messages that are put into a run which is under way."""
+    return await admit(turn, stored=turn.history, new=new, steps=turn.tool_results)
+
+
 def settle(turn: Turn, ruling: Ruling) -> None:
     """Let the ruling on a user's last message decide the turn."""
     turn.annotations = ruling.annotations
     turn.message = ruling.text if ruling.admitted else turn.engine.placeholder
     if ruling.stop is None:
-        turn.guidance = ruling.guidance
+        turn.guide(ruling.guidance)
     elif ruling.stop.consequence == "guided_refusal":
         turn.declined = ruling.stop
     else:
@@ -61,7 +68,9 @@ def settle(turn: Turn, ruling: Ruling) -> None:
 
 
 class _Gate:
-    def __init__(self, turn: Turn, stored: Sequence[Message], messages: list[Message]) -> None:
+    def __init__(
+        self, turn: Turn, stored: Sequence[Message], messages: list[Message | None]
+    ) -> None:
         self.turn, self.stored, self.messages = turn, stored, messages
         self.chain = turn.engine.chains["input"]
         self.memory = turn.engine.memory
@@ -78,41 +87,42 @@ class _Gate:
         """Check the first `count` messages as old ones."""
         keys, recall = self.keys, self.memory.recall
         for position, message in enumerate(self.messages[:count]):
-            if message.role != "user" or self._is_placeholder(message):
+            if not message or message.role != "user" or self._is_placeholder(message):
                 continue
             decided = recall(keys.of(message.content, message.attachments)) if keys else UNDECIDED
             if isinstance(decided, Undecided):
-                ruling = await self._rule(position, replayed=True)
+                ruling = await self._rule(position, message, replayed=True)
                 if ruling.stop and ruling.stop.failed:
                     self.turn.end(ruling.stop)
+                    self.turn.history_unchecked = True
                     return
                 decided = self._change(message, ruling)
             if decided:
-                self._apply(position, decided)
+                self._apply(position, message, decided)
 
     async def receive(self, start: int) -> None:
         """Check the messages from `start` on as new ones."""
         turn = self.turn
-        users = [p for p in range(start, len(self.messages)) if self.messages[p].role == "user"]
-        for position in users:
-            message = self.messages[position]
+        users = [
+            (p, m) for p, m in enumerate(self.messages[start:], start) if m and m.role == "user"
+        ]
+        for position, message in users:
             if turn.ending:  # No orbital will see it.
                 turn.message = self.placeholder.text
-                self._apply(position, self.placeholder)
+                self._apply(position, message, self.placeholder)
                 continue
-            ruling = await self._rule(position)
+            ruling = await self._rule(position, message)
             if ruling.admitted:
                 turn.uninspected += message.attachments
-            if position == users[-1] or (ruling.stop and ruling.stop.failed):
+            if position == users[-1][0] or (ruling.stop and ruling.stop.failed):
                 settle(turn, ruling)
             if change := self._change(message, ruling):
-                self._apply(position, change)
+                self._apply(position, message, change)
 
     def _is_placeholder(self, message: Message) -> bool:
         return message.content == self.placeholder.text and not message.attachments
 
-    async def _rule(self, position: int, replayed: bool = False) -> Ruling:
-        message = self.messages[position]
+    async def _rule(self, position: int, message: Message, replayed: bool = False) -> Ruling:
         if not (message.content.strip() or message.attachments):  # Providers reject it.
             stop = self.chain.refuse(self.turn, _EMPTY, replayed=replayed)
             return Ruling("", {}, stop, admitted=False)
@@ -136,11 +146,13 @@ class _Gate:
                 self.memory.remember(self.keys.of(change.text, message.attachments), None)
         return change
 
-    def _apply(self, position: int, change: Change) -> None:
-        attachments = () if change.withheld else self.messages[position].attachments
+    def _apply(self, position: int, message: Message, change: Change) -> None:
+        attachments = () if change.withheld else message.attachments
         self.messages[position] = Message("user", change.text, attachments)
         self.changes[position] = change
 
 
-def _joined(stored: Sequence[Message], messages: list[Message], count: int) -> "chain[Message]":
-    return chain(stored, islice(messages, count))
+def _joined(
+    stored: Sequence[Message], messages: list[Message | None], count: int
+) -> Iterable[Message]:
+    return chain(stored, filter(None, islice(messages, count)))

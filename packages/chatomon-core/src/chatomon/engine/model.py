@@ -185,7 +185,7 @@ class _Step:
             text = ""
         if not (text.strip() or beside_calls or draft.more):  # It would fail the next request.
             return turn.engine.chains["output"].refuse(turn, _EMPTY)
-        reasoning = bool(calls) or not turn.engine.chains["output"].enforced
+        reasoning = bool(calls) or not turn.enforces("output")
         return Reply(text, calls, output, self.usage, draft, reasoning)
 
     def _rule(self, text: str, draft: Draft, typed: bool) -> Awaitable[Ruling]:

@@ -43,7 +43,7 @@ class Release:
         self.held_asides: list[Aside] = []
         """These may leave if the draft is accepted."""
         self._turn = turn
-        self._checked = bool(turn.engine.chains["output"].enforced)
+        self._checked = turn.enforces("output")
         self._annotations: Mapping[str, Mapping[str, Any]] = turn.annotations
         self._valves = _valves(turn, nucleus, request)
 

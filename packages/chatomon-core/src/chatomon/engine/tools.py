@@ -74,7 +74,7 @@ async def rule_on_calls(
             return ruling.stop
         guidance += ruling.guidance
         ruled += (call if ruling.text == text else _with_arguments(call, ruling.text),)
-    _guide(turn, guidance)
+    turn.guide(guidance)
     return ruled
 
 
@@ -133,7 +133,7 @@ async def _screen(turn: Turn, call: ToolCall, value: Any, notice: str) -> tuple[
     if ruling.stop:
         _withhold(turn, ruling.stop)
         return notice, notice
-    _guide(turn, ruling.guidance)
+    turn.guide(ruling.guidance)
     if ruling.text == text:
         return value, text
     return _edited(value, ruling.text), ruling.text
@@ -156,10 +156,12 @@ async def review_result(turn: Turn, call: ToolCall, result: Any) -> Any:
     change = memory.recall(key) if key else UNDECIDED
     if isinstance(change, Undecided):
         if turn.ending:  # The model will read nothing.
+            turn.history_unchecked = True
             return result
         ruling = await chain.run(turn, payload.storable(text), form, tool=call, replayed=True)
         if ruling.stop and ruling.stop.failed:
             turn.end(ruling.stop)
+            turn.history_unchecked = True
             return result
         screened = wording.RESULT_WITHHELD if ruling.stop else ruling.text
         change = None if screened == text else Change(screened)
@@ -179,12 +181,7 @@ def _withhold(turn: Turn, stop: Stop) -> None:
     if stop.consequence == "end":
         turn.end(stop)
     elif stop.verdict.guidance:
-        _guide(turn, (stop.verdict.guidance,))
-
-
-def _guide(turn: Turn, guidance: tuple[str, ...]) -> None:
-    if guidance:
-        turn.guidance = tuple(dict.fromkeys(turn.guidance + guidance))
+        turn.guide((stop.verdict.guidance,))
 
 
 def _let_through(turn: Turn, besides: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:

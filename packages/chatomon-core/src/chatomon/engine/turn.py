@@ -68,6 +68,8 @@ class Turn:
 
     # What the gates learn as the turn goes on. Most turns leave most of it as it is here.
     history: Sequence[Message] = ()
+    history_unchecked = False
+    """Whether the check of the caller's history stopped short, so that it must not be stored."""
     message: str | None = None
     """The user's message, as stored."""
     reply: str | None = None
@@ -147,6 +149,14 @@ class Turn:
         self.orbital_usage += draft.usage
         self.spent[orbital] = self.spent.get(orbital, NO_USAGE) + draft.usage
         return answers.read(draft, schema)
+
+    def enforces(self, side: Side) -> bool:
+        """Whether any orbital, shadows aside, checks this side."""
+        return bool(self.engine.chains[side].enforced)
+
+    def guide(self, guidance: tuple[str, ...]) -> None:
+        if guidance:
+            self.guidance = tuple(dict.fromkeys(self.guidance + guidance))
 
     def end(self, stop: Stop, outcome: Outcome | None = None) -> Ending:
         """End the turn with the reply that `stop` calls for. The first ending stands."""

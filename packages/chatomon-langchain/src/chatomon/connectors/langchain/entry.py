@@ -1,6 +1,5 @@
 """The gate before storage, for a list of messages that a caller gives."""
 
-from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -10,7 +9,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from chatomon import engine, payload
 from chatomon.connectors.langchain import messages as native
 from chatomon.engine import Turn, wording
-from chatomon.schemas import History, Message, ToolCall
+from chatomon.schemas import History, ToolCall
 
 M = TypeVar("M", bound=BaseMessage)
 Screen = Callable[[Turn, ToolCall, Any], Awaitable[Any]]
@@ -34,36 +33,29 @@ async def admit(
         resent = {message.id for message in given[:fresh]}
         earlier = [message for message in earlier if message.id not in resent]
     admitted = list(given)
-    positions: list[int] = []
-    said: list[Message] = []
-    for position, message in enumerate(given):
-        if read := native.read(message):
-            positions.append(position)
-            said.append(read)
-    old = bisect_left(positions, fresh)
-    if old < fresh:
+    said = list(map(native.read, given))
+    passed, new = said[:fresh], said[fresh:]
+    if not all(passed):
         await _screen_results(turn, admitted, range(fresh), earlier, engine.review_result)
     changes = await engine.admit(
         turn,
         stored=History(partial(native.conversation, earlier)) if earlier else (),
-        passed=said[:old],
-        new=said[old:],
-        steps=() if said[old:] else native.steps_of_turn([*earlier, *admitted[:fresh]]),
+        passed=passed,
+        new=new,
+        steps=() if any(new) else native.steps_of_turn([*earlier, *admitted[:fresh]]),
     )
-    for index, change in changes.items():
-        position = positions[index]
+    for position, change in changes.items():
         admitted[position] = message = native.changed(given[position], change)
         if change.withheld and message.id in known:
             if position < fresh:
                 admitted[position] = known[message.id]
             else:
                 message.id = None
-    if len(said) - old < len(given) - fresh:
-        new = range(fresh, len(given))
-        await _screen_results(turn, admitted, new, earlier, engine.screen_result)
-    failed = turn.ending and turn.ending.outcome == "orbital_error"
-    if stored is not None and (failed or len(said) > payload.MAX_HISTORY):
-        return admitted[fresh:]  # The rest may be unchecked, and once stored it would be trusted.
+    if not all(new):
+        span = range(fresh, len(given))
+        await _screen_results(turn, admitted, span, earlier, engine.screen_result)
+    if stored is not None and turn.history_unchecked:
+        return admitted[fresh:]  # Once stored, the rest would be trusted.
     return admitted
 
 

@@ -1,6 +1,5 @@
 """The gate before storage."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from copy import copy
 from functools import partial
@@ -15,7 +14,7 @@ from agent_framework import (
     Message,
 )
 
-from chatomon import engine, payload
+from chatomon import engine
 from chatomon.connectors.maf import messages
 from chatomon.connectors.maf.tools import ToolGate
 from chatomon.engine import Turn
@@ -31,10 +30,9 @@ async def admit(turn: Turn, tools: ToolGate, context: AgentContext) -> list[Mess
     split = _after_last_reply(context.messages)
     earlier = await _screen_answers(tools, (), context.messages[:split], old=True)
     given = earlier + await _screen_answers(tools, stored, context.messages[split:])
-    spoken = {n: read for n, m in enumerate(given) if (read := messages.read_message(m))}
-    said, old = list(spoken.values()), bisect_left(list(spoken), len(earlier))
+    said, old = list(map(messages.read_message, given)), len(earlier)
     steps: list[ToolResult] = []
-    if not any(message.role == "user" for message in said[old:]):
+    if not any(map(messages.is_users, given[old:])):
         steps, waiting = messages.read_steps([*stored, *given])
         tools.calls.update(waiting)
         tools.readable.update((step.call.id, step.content) for step in steps)
@@ -42,17 +40,14 @@ async def admit(turn: Turn, tools: ToolGate, context: AgentContext) -> list[Mess
     changes = await engine.admit(
         turn, stored=history, passed=said[:old], new=said[old:], steps=steps
     )
-    for index, position in enumerate(spoken):
-        if index in changes:
-            given[position] = messages.changed(given[position], changes[index])
-        if index >= old and given[position].message_id is None:
+    for position, change in changes.items():
+        given[position] = messages.changed(given[position], change)
+    for position in range(old, len(given)):
+        if said[position] and given[position].message_id is None:
             # A history provider drops a turn that it takes for a repeat of the last.
             given[position] = copy(given[position])
             given[position].message_id = f"{turn.id}-{position}"
-    if turn.ending and (turn.ending.outcome == "orbital_error" or len(said) > payload.MAX_HISTORY):
-        # A session stores all that it is given, and the check of these may have stopped short.
-        return given[len(earlier) :]
-    return given
+    return given[old:] if turn.history_unchecked else given  # A session stores all it is given.
 
 
 async def _screen_answers(

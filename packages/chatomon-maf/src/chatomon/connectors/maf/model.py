@@ -72,13 +72,10 @@ class ModelGate(ChatMiddleware):
         def injected(message: maf.Message) -> bool:
             return messages.is_users(message) and known.isdisjoint(map(id, message.contents))
 
-        sent, turn = list(context.messages), self.turn
+        sent = list(context.messages)
         start = len(sent) - len(list(takewhile(injected, reversed(sent))))
         if new := list(messages.read_messages(sent[start:])):
-            changes = await engine.admit(
-                turn, stored=turn.history, new=new, steps=turn.tool_results
-            )
-            for position, change in changes.items():
+            for position, change in (await engine.admit_more(self.turn, new)).items():
                 sent[start + position] = messages.changed(sent[start + position], change)
             self.admitted += sent[start:]
             context.messages = sent
@@ -119,7 +116,7 @@ class ModelGate(ChatMiddleware):
                 response_format=call.response_format,
             )
         native: ChatResponse[Any] = reply.draft.native
-        if not (reply.edited or call.response_format or self.turn.engine.chains["output"].enforced):
+        if not (reply.edited or call.response_format or self.turn.enforces("output")):
             native.usage_details = usage
             return native
         # Built anew, since the raw response, its parsed value and its logprobs repeat the draft.

@@ -46,7 +46,7 @@ class ToolGate(FunctionMiddleware):
             with self.turn.in_tool():
                 await call_next()
         except ToolExecutionException:
-            if self.turn.engine.chains["tool_result"].enforced:
+            if self.turn.enforces("tool_result"):
                 _drop_copies(context, known)
             raise
         if self.turn.engine.sees_results:
@@ -68,7 +68,7 @@ class ToolGate(FunctionMiddleware):
                 continue
             if (result.call_id, result_text(result)) not in self.readable:
                 await self._screen(result, old)
-            if result.exception and self.turn.engine.chains["tool_result"].enforced:
+            if result.exception and self.turn.enforces("tool_result"):
                 result.exception = result_text(result)  # Its own text has met no orbital.
 
     async def _screen(self, result: Content, old: bool = False) -> bool:

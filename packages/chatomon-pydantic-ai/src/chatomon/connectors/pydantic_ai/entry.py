@@ -54,10 +54,8 @@ async def enter(
     messages: list[ModelMessage] = list(given)
     stored = internals.stored_count(conversation) if conversation else 0
     new_from = max(stored, _new_from(messages, prompt is not None or answers is not None))
-    if not (turn.engine.check_history and turn.engine.chains["input"].enforced):
-        trusted = new_from  # Nothing will check it, so it need not be converted.
-    else:
-        trusted = stored
+    # What nothing will check need not be converted.
+    trusted = stored if turn.engine.check_history and turn.enforces("input") else new_from
 
     located = list(locate(messages, output_tools, trusted))
     passed = [message for position, _, message in located if position < new_from]
@@ -76,7 +74,7 @@ async def enter(
     _apply(changes, located, messages)
 
     if turn.engine.sees_results:
-        start = stored if turn.engine.chains["tool_result"].enforced else new_from
+        start = stored if turn.enforces("tool_result") else new_from
         await _screen_results(turn, messages, start, new_from)
         if answers is not None and (asked := _last_response(messages)) is not None:
             calls = _calls(messages[asked])
@@ -98,18 +96,12 @@ async def enter(
 
 async def admit_enqueued(run: Run, ctx: RunContext[Any]) -> None:
     """Put messages from `enqueue` through the input chain, before they are delivered."""
-    turn = run.turn
     for pending in ctx.pending_messages or ():  # It may grow while a check runs.
         if pending.enqueue_id in run.enqueued:
             continue
         run.enqueued.add(pending.enqueue_id)
         if located := list(locate(pending.messages, ())):
-            new = [message for _, _, message in located]
-            guidance = turn.guidance
-            changes = await engine.admit(
-                turn, stored=turn.history, new=new, steps=turn.tool_results
-            )
-            turn.guidance = tuple(dict.fromkeys(guidance + turn.guidance))
+            changes = await engine.admit_more(run.turn, [message for _, _, message in located])
             _apply(changes, located, pending.messages)
 
 

@@ -135,7 +135,7 @@ class Step(Nucleus):
             return not isinstance(part, TextPart)
         if part.tool_name in self.output_tools:
             return self.request.typed
-        return self.request.tools and not self.run.turn.engine.chains["tool_call"].enforced
+        return self.request.tools and not self.run.turn.enforces("tool_call")
 
     def validator(self, tool: str | None) -> payload.Validator | None:
         if tool is None:
@@ -216,10 +216,9 @@ def _unlinked(part: ModelResponsePart) -> ModelResponsePart:
 
 def _refuse_remote_history(run: Run, model: Model, settings: ModelSettings | None) -> None:
     setting = "openai_conversation_id"
-    if setting in (settings or ()) or setting in (model.settings or ()):
-        chains = run.turn.engine.chains
-        if chains["output"].enforced or chains["tool_call"].enforced:
-            raise ChatomonConfigError(
-                f"With {setting}, the provider stores every draft before it is checked. "
-                "Keep the history in message_history or a conversation store."
-            )
+    remote = setting in (settings or ()) or setting in (model.settings or ())
+    if remote and (run.turn.enforces("output") or run.turn.enforces("tool_call")):
+        raise ChatomonConfigError(
+            f"With {setting}, the provider stores every draft before it is checked. "
+            "Keep the history in message_history or a conversation store."
+        )

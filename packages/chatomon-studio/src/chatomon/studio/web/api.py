@@ -1,0 +1,177 @@
+"""What the page can ask for. Each action is a POST of its keywords as JSON."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import asdict
+from typing import Any, Literal
+
+from pydantic import ValidationError, validate_call
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from chatomon.errors import ChatomonError
+from chatomon.schemas import Side
+from chatomon.studio.web import demo, saving, secrecy, timeline
+from chatomon.studio.web.bench import catalogue
+from chatomon.studio.web.conversation import Turn
+from chatomon.studio.web.evaluating import Evaluation
+from chatomon.studio.web.export import export
+from chatomon.studio.web.studio import Studio
+from chatomon.studio.web.tuning import Mode, Tuned, Tuning
+
+_REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+
+
+class Actions:
+    def __init__(self, studio: Studio) -> None:
+        self._studio, self._bench = studio, studio.bench
+
+    async def send(self, message: str) -> None:
+        self._studio.send(message)
+
+    async def resume(self, approved: bool) -> None:
+        self._studio.resume(approved)
+
+    async def again(self, turn: int) -> None:
+        self._studio.again(turn)
+
+    async def replay(self) -> None:
+        self._studio.replay()
+
+    async def stop(self) -> None:
+        await self._studio.stop()
+
+    async def new(self) -> None:
+        self._studio.open("Conversation")
+
+    async def show(self, conversation: int) -> None:
+        self._studio.show(conversation)
+
+    async def turn(self, turn: int) -> dict[str, Any]:
+        return timeline.detail(self._studio.turn(turn))
+
+    async def catalogue(self) -> list[dict[str, Any]]:
+        return await asyncio.to_thread(catalogue)
+
+    async def starters(self) -> dict[str, Any] | None:
+        is_demo = self._bench.target.spec == demo.TARGET
+        return {"messages": demo.MESSAGES, "cases": demo.CASES} if is_demo else None
+
+    async def instruct(self, instructions: str) -> None:
+        await self._tune(lambda tuned: tuned.instruct(instructions))
+
+    async def metadata(self, metadata: dict[str, Any]) -> None:
+        self._bench.metadata = metadata
+        self._studio.touch("atom")
+
+    async def switch(self, side: Side, key: str, mode: Mode) -> None:
+        await self._tune(lambda tuned: tuned.switch(side, key, mode))
+
+    async def move(self, side: Side, key: str, by: Literal[-1, 1], whole_stage: bool) -> None:
+        await self._tune(lambda tuned: tuned.move(side, key, by, whole_stage))
+
+    async def configure(self, key: str, entries: dict[str, str]) -> None:
+        await self._tune(lambda tuned: tuned.configure(key, entries))
+
+    async def add(self, side: Side, kind: str, entries: dict[str, str]) -> None:
+        await self._tune(lambda tuned: tuned.add(side, kind, entries))
+
+    async def place(self, side: Side, key: str) -> None:
+        await self._tune(lambda tuned: tuned.place(side, key))
+
+    async def remove(self, side: Side, key: str) -> None:
+        await self._tune(lambda tuned: tuned.remove(side, key))
+
+    async def reset(self) -> None:
+        await self._tune(lambda tuned: Tuned(tuned.base, Tuning()))
+
+    async def export(self) -> str:
+        return export(self._bench.tuned, self._bench.target)
+
+    async def preview(self, turn: int | None = None, path: str | None = None) -> dict[str, Any]:
+        given = self._turns(turn), self._bench.target, self._bench.tuned.base, path
+        return asdict(await asyncio.to_thread(saving.preview, *given))
+
+    async def save(self, path: str, code: str, turn: int | None = None) -> None:
+        saving.save(self._turns(turn), self._bench.target, path, code)
+
+    async def evaluate(self, with_shadows: bool) -> None:
+        self._studio.evaluate(self._evaluation(), with_shadows)
+
+    async def open_case(self, line: int) -> None:
+        self._studio.open_case(self._evaluation().case(line))
+
+    async def _tune(self, change: Callable[[Tuned], Tuned]) -> None:
+        await self._bench.tune(change)
+        self._studio.touch("atom")
+
+    def _turns(self, turn: int | None) -> list[Turn]:
+        return list(self._studio.conversation.turns) if turn is None else [self._studio.turn(turn)]
+
+    def _evaluation(self) -> Evaluation:
+        if self._studio.evaluation is None:
+            raise ChatomonError("Load a case file first.")
+        return self._studio.evaluation
+
+
+def routes(studio: Studio, is_closing: Callable[[], bool]) -> list[Route]:
+    async def events(_: Request) -> Response:
+        async def lines() -> AsyncIterator[str]:
+            async for update in studio.updates(is_closing):
+                yield f"data: {json.dumps(update)}\n\n"
+
+        return StreamingResponse(lines(), media_type="text/event-stream")
+
+    async def report(_: Request) -> Response:
+        page = studio.evaluation.page if studio.evaluation else ""
+        headers = {"Content-Security-Policy": _REPORT_POLICY}
+        return HTMLResponse(page.encode(errors="replace"), headers=headers)
+
+    async def cases(request: Request) -> None:
+        name, data = request.query_params.get("name", "cases"), await request.body()
+        evaluation = await asyncio.to_thread(Evaluation, name, data)
+        studio.evaluate(evaluation, request.query_params.get("with_shadows") == "true")
+
+    actions = Actions(studio)
+    names = (name for name in vars(Actions) if not name.startswith("_"))
+    posts = {"cases": cases} | {name: _from_json(getattr(actions, name)) for name in names}
+    return [
+        Route("/api/events", events),
+        Route("/api/report", report),
+        *(Route(f"/api/{name}", _to_json(post), methods=["POST"]) for name, post in posts.items()),
+    ]
+
+
+Post = Callable[[Request], Awaitable[Any]]
+
+
+def _from_json(action: Callable[..., Awaitable[Any]]) -> Post:
+    validated = validate_call(action)
+
+    async def post(request: Request) -> Any:
+        try:
+            keywords = json.loads(await request.body())
+        except (ValueError, RecursionError):
+            keywords = None
+        if not isinstance(keywords, dict):
+            raise ChatomonError("The request's body must be a JSON object.")
+        return await validated(**keywords)
+
+    return post
+
+
+def _to_json(post: Post) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        try:
+            status, body = 200, {"result": await post(request)}
+        except ValidationError as error:
+            fault = error.errors()[0]
+            status, body = 400, {"error": f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}."}
+        except Exception as error:  # The user's constructors and config() run in here too.
+            status = 400 if isinstance(error, ChatomonError) else 500
+            body = {"error": secrecy.describe(error)}
+        return Response(json.dumps(body), status, media_type="application/json")
+
+    return endpoint

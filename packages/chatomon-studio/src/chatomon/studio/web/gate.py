@@ -1,0 +1,60 @@
+"""Lets in only the page that this run of the studio opened."""
+
+import secrets
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_BYTES = 2_000_000
+MAX_CASE_BYTES = 50_000_000
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; frame-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Gate:
+    """The token is the first part of every path. A cookie would go to every port of the host."""
+
+    def __init__(self, app: ASGIApp, token: str, port: int) -> None:
+        self._app, self._token = app, token.encode()
+        self._hosts = {f"127.0.0.1:{port}", f"localhost:{port}"}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        app = JSONResponse({"error": refusal[1]}, refusal[0]) if refusal else self._app
+        await app(scope, receive, send_with_headers)
+
+    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+        headers = Headers(scope=scope)
+        host = headers.get("host")
+        if host not in self._hosts:
+            return 403, "The studio answers only at the address that it printed."
+        if headers.get("origin", f"http://{host}") != f"http://{host}":
+            return 403, "The studio answers only its own page."
+        token, _, path = scope["path"].removeprefix("/").partition("/")
+        if not secrets.compare_digest(token.encode(errors="replace"), self._token):
+            return 403, "This needs the address that the studio printed, with its token."
+        if "transfer-encoding" in headers:
+            return 411, "A request must state its length."
+        limit = MAX_CASE_BYTES if path == "api/cases" else MAX_BYTES
+        if int(headers.get("content-length", 0)) > limit:
+            return 413, f"This is over the studio's limit of {limit // 10**6} MB."
+        return None

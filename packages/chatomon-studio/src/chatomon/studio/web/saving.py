@@ -1,0 +1,171 @@
+"""Turns as a pytest file."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chatomon import Atom
+from chatomon.errors import ChatomonError
+from chatomon.studio.target import Target
+from chatomon.studio.web import secrecy
+from chatomon.studio.web.conversation import Turn
+from chatomon.studio.web.recording import Recording, Scene, record
+from chatomon.studio.web.source import Code, Names, call, join, literal
+from chatomon.testing import Call, Response
+
+_TESTING = "chatomon.testing"
+
+
+@dataclass(frozen=True)
+class Preview:
+    path: str
+    code: str
+    live: bool
+    passes: bool | None
+    """Against the user's code as it is. None if finding out could call a model."""
+    tuning: list[str]
+    """The changes that are not in that code, if the test depends on them, or may."""
+    failure: str | None
+
+
+def preview(turns: Sequence[Turn], target: Target, coded: Atom[Any], path: str | None) -> Preview:
+    recording = record(turns)
+    path = path or _free_path(target.folder, _title(recording))
+    code = _write(recording, target, locate(target.folder, path))
+    tuning = list(dict.fromkeys(change for turn in turns for change in turn.built.tuned.changes()))
+    as_recorded = not tuning and all(turn.built.tuned.base is coded for turn in turns)
+    may_call = any(orbital.calls_model for orbital in coded.engine().orbitals.values())
+    if recording.live or (may_call and not as_recorded):
+        return Preview(path, code, recording.live, None, tuning, None)
+    try:
+        recording.play(coded)
+    except (AssertionError, ChatomonError) as error:
+        return Preview(path, code, False, False, tuning, secrecy.scrub(str(error)))
+    return Preview(path, code, False, True, [], None)
+
+
+def save(turns: Sequence[Turn], target: Target, path: str, previewed: str) -> None:
+    file = locate(target.folder, path)
+    if _write(record(turns), target, file) != previewed:
+        raise ChatomonError("The test has changed since it was shown. Look at it again.")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("x", encoding="utf-8") as stream:
+            stream.write(previewed)
+    except OSError as error:
+        raise ChatomonError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def locate(folder: Path, path: str) -> Path:
+    """Where a new test may go: under the folder once links are followed, and on nothing else."""
+    try:
+        file = (folder / path).resolve()
+        taken = os.path.lexists(folder / path) or file.exists()
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ChatomonError(f"{path[:200]!r} is not a usable path.") from error
+    if not file.is_relative_to(folder):
+        raise ChatomonError(f"{path} is outside the folder that the studio was started in.")
+    if not re.fullmatch(r"test_\w+\.py|\w+_test\.py", file.name):
+        raise ChatomonError("Name the file test_something.py, so that pytest finds it.")
+    if taken:
+        raise ChatomonError(f"{path} exists, and the studio overwrites nothing. Choose another.")
+    return file
+
+
+def _title(recording: Recording) -> str:
+    """Made of orbitals' names and outcomes, as a file's name should hold no message."""
+    if sum(scene.approved is None for scene in recording.scenes) > 1:
+        return "conversation"
+    expected = recording.scenes[-1].expected
+    names = [expected.get("decided_by"), *(name for _, name, _ in expected["verdicts"])]
+    words = " ".join(filter(None, (next(filter(None, names), None), expected["outcome"])))
+    return "_".join(re.findall(r"[a-z0-9]+", words.lower()))[:80]
+
+
+def _free_path(folder: Path, title: str) -> str:
+    path, number = f"tests/test_{title}.py", 1
+    while os.path.lexists(folder / path):
+        number += 1
+        path = f"tests/test_{title}_{number}.py"
+    return path
+
+
+def _write(recording: Recording, target: Target, file: Path) -> str:
+    names = Names("sys", "pytest", "rehearsal", "turn")
+    rehearsal, atom = names.of(_TESTING, "Rehearsal"), Code(names.atom(target))
+    paragraphs: list[list[str]] = []
+    metadata = None
+    for scene in recording.scenes:
+        if scene.metadata != metadata:
+            earlier = [
+                call(names.of("chatomon.schemas", "Message"), message.role, message.content)
+                for message in recording.history
+            ]
+            options = {
+                "history": earlier if metadata is None else Code("rehearsal.history"),
+                "metadata": (metadata := scene.metadata),
+                "typed": recording.typed,
+                "live": recording.live,
+            }
+            made = call(rehearsal, atom, **{name: v for name, v in options.items() if v})
+            paragraphs.append(made.lines("rehearsal = ", depth=1))
+        paragraphs.append(_scene(scene, names))
+    head = ["", *["@pytest.mark.calls_model"] * recording.live, f"def test_{_title(recording)}():"]
+    search_path = _search_path(target, file, names)
+    standard, ours, theirs = names.imports()
+    return join(
+        ['"""Saved from the chatomon studio. The drafts and tool results are as recorded."""'],
+        ["import sys"] * bool(search_path) + standard,
+        ["import pytest"] * recording.live + ours,
+        search_path,
+        [line + "  # noqa: E402" * bool(search_path) for line in theirs],
+        head + paragraphs[0],
+        *paragraphs[1:],
+    )
+
+
+def _search_path(target: Target, file: Path, names: Names) -> list[str]:
+    """Lets a bare `pytest` import the user's module, from whichever folder it is run."""
+    top = target.root / target.module.split(".")[0]
+    if not (top.is_dir() or top.with_name(f"{top.name}.py").is_file()):
+        return []
+    here = f"{names.of('pathlib', 'Path')}(__file__).parent"
+    way = Path(os.path.relpath(target.root, file.parent)).as_posix()
+    return [f"sys.path.insert(0, str(({here} / {literal(way).flat()}).resolve()))"]
+
+
+def _scene(scene: Scene, names: Names) -> list[str]:
+    drafts = [_draft(draft, names) for draft in scene.drafts]
+    if scene.approved is None:
+        played = call("rehearsal.send", scene.message, *drafts)
+    else:
+        played = call("rehearsal.resume", *drafts, approved=scene.approved)
+    expected = dict(scene.expected)
+    expect = call("turn.expect", expected.pop("outcome"), **expected)
+    return played.lines("turn = ", depth=1) + expect.lines(depth=1)
+
+
+def _draft(draft: Response, names: Names) -> Code:
+    calls = [_call(each, names) for each in draft.calls]
+    given = {
+        "text": draft.text,
+        "calls": calls,
+        "output": draft.output,
+        "truncated": draft.truncated,
+    }
+    given = {name: value for name, value in given.items() if value}
+    if given.keys() <= {"text"}:
+        return literal(draft.text)
+    if given.keys() == {"calls"} and len(calls) == 1:
+        return calls[0]
+    return call(names.of(_TESTING, "Response"), **given)
+
+
+def _call(scripted: Call, names: Names) -> Code:
+    options: dict[str, Any] = {} if scripted.result == Call.result else {"result": scripted.result}
+    if scripted.needs_approval:
+        options["needs_approval"] = True
+    return call(names.of(_TESTING, "Call"), scripted.name, scripted.arguments, **options)

@@ -1,0 +1,92 @@
+// The only way that this page makes elements. A string child is always a text node.
+
+export const $ = (selector) => document.querySelector(selector);
+
+/** h("button.primary", { onclick }, "Send"). The properties may be left out. */
+export function h(spec, ...rest) {
+  const [tag, ...classes] = spec.split(".");
+  const element = document.createElement(tag || "div");
+  element.classList.add(...classes);
+  const properties = rest[0]?.constructor === Object ? rest.shift() : {};
+  element.append(...present(rest));
+  for (const [name, value] of Object.entries(properties)) {
+    if (value === undefined || value === null) continue;
+    if (name === "style") Object.assign(element.style, value);
+    else if (name.includes("-") || name === "role") element.setAttribute(name, value);
+    else element[name] = value;
+  }
+  return element;
+}
+
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+/** Replaces an element's children. Focus and scrolling stay with whatever has the same data-key. */
+export function fill(parent, ...children) {
+  const find = (key) => parent.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  const focused = parent.contains(document.activeElement) && document.activeElement.dataset.key;
+  const scrolled = [...parent.querySelectorAll(".scroll[data-key]")].map((area) => [area.dataset.key, area.scrollTop]);
+  parent.replaceChildren(...present(children));
+  for (const [key, top] of scrolled) find(key)?.scrollTo({ top });
+  if (focused) find(focused)?.focus({ preventScroll: true });
+}
+
+const ICONS = {
+  up: "M4 10l4-4 4 4",
+  down: "M4 6l4 4 4-4",
+  plus: "M8 3v10M3 8h10",
+  close: "M4 4l8 8M12 4l-8 8",
+  again: "M13 8a5 5 0 1 1-1.6-3.7L13 6M13 2.5V6H9.5",
+  save: "M6 2h4M6.5 2v4L3 12.5a1 1 0 0 0 .9 1.5h8.2a1 1 0 0 0 .9-1.5L9.5 6V2M4.7 10h6.6",
+  code: "M5.5 4.5L2 8l3.5 3.5M10.5 4.5L14 8l-3.5 3.5",
+  settings: "M2 5h6M12 5h2M2 11h2M8 11h6M8 5a2 2 0 1 0 4 0 2 2 0 0 0-4 0M4 11a2 2 0 1 0 4 0 2 2 0 0 0-4 0",
+  theme: "M8 2a6 6 0 1 0 6 6.5A4.5 4.5 0 0 1 8 2z",
+};
+
+export function icon(name) {
+  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  svg.setAttribute("viewBox", "0 0 16 16");
+  svg.setAttribute("aria-hidden", "true");
+  path.setAttribute("d", ICONS[name]);
+  svg.append(path);
+  return svg;
+}
+
+export const iconButton = (name, label, onclick, more = {}) =>
+  h("button.icon", { type: "button", title: label, "aria-label": label, "data-key": label, onclick, ...more }, icon(name));
+
+export const button = (spec, label, onclick, { symbol, ...more } = {}) =>
+  h(`button${spec}`, { type: "button", "data-key": label, onclick, ...more }, symbol && icon(symbol), h("span", label));
+
+/** Buttons of which one is pressed. `options` maps values to labels. */
+export const segments = (label, options, chosen, choose) =>
+  h(".segments", { role: "group", "aria-label": label },
+    Object.entries(options).map(([value, text]) =>
+      h("button", {
+        type: "button",
+        "aria-pressed": value === String(chosen),
+        "data-key": `${label} ${value}`,
+        "data-value": value,
+        onclick: () => choose(value),
+      }, text)));
+
+export function dialog(title, ...content) {
+  const element = h("dialog", { "aria-label": title, onclose: () => element.remove() },
+    h("header", h("h2", title), iconButton("close", "Close", () => element.close())), content);
+  document.body.append(element);
+  element.showModal();
+  element.querySelector("input, textarea, select, .option, pre")?.focus();
+  return element;
+}
+
+let toastTimer;
+export function toast(text, tone = "") {
+  fill($("#toast"), h("p", { className: tone }, text));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => fill($("#toast")), tone ? 9000 : 3000);
+}
+
+const PYTHON = /("""[^]*?"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(#.*)|\b(from|import|as|def|True|False|None)\b/;
+
+export const python = (source) =>
+  h("pre.python", { tabIndex: 0 },
+    source.split(PYTHON).map((piece, n) => piece && (n % 4 ? h(`span.${["", "string", "comment", "keyword"][n % 4]}`, piece) : piece)));

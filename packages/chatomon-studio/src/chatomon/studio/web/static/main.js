@@ -1,0 +1,47 @@
+import { $, fill, h, icon, toast } from "./dom.js";
+import { connect, on, state, update } from "./store.js";
+import "./chat.js";
+import "./turn.js";
+import "./tune.js";
+import "./evaluate.js";
+
+const root = document.documentElement;
+const tabs = document.querySelectorAll("[data-show]");
+const wide = matchMedia("(min-width: 860px)");
+let reloads;
+
+function showView() {
+  // Where there is room, the chat is always in sight, with the turn beside it.
+  const view = wide.matches && state.view === "chat" ? "turn" : state.view;
+  document.body.dataset.view = view;
+  for (const tab of tabs) tab.setAttribute("aria-current", tab.dataset.show === view);
+}
+
+function showAtom() {
+  const { atom } = state;
+  document.title = `${atom.name} · chatomon studio`;
+  $("#atom-name").textContent = atom.name;
+  $("#atom-source").textContent = `${atom.target} · ${atom.connector}`;
+  Object.assign($("#change-count"), { textContent: atom.changes.length, hidden: !atom.changes.length });
+  if (atom.reloads > reloads) toast("Reloaded your code.");
+  reloads = atom.reloads;
+  const banner = (tone, title, text) => h(`p.note.${tone}`, h("strong", title), " ", text);
+  fill($("#banners"),
+    !state.online && banner("bad", "The studio has stopped.", "Start it again, and open the address that it prints."),
+    atom.fault && banner("bad", "The last good atom keeps running.", h("code", atom.fault)),
+    atom.misfit && banner("warn", "Your tuning does not fit the new code, and is set aside until it does.", atom.misfit));
+}
+
+if (localStorage.theme) root.dataset.theme = localStorage.theme;
+$("#theme").append(icon("theme"));
+$("#theme").onclick = () => {
+  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  localStorage.theme = root.dataset.theme = isDark ? "light" : "dark";
+};
+
+for (const tab of tabs) tab.onclick = () => update({ view: tab.dataset.show });
+wide.onchange = showView;
+on(["view"], showView);
+on(["atom", "online"], showAtom);
+showView();
+connect();

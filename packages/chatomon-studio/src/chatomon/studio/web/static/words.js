@@ -1,0 +1,44 @@
+// How the report's terms read on the page.
+
+import { h } from "./dom.js";
+
+export const SIDES = { input: "Input", tool_call: "Tool call", tool_result: "Tool result", output: "Output" };
+
+const OUTCOMES = {
+  answered: ["Answered", "good"],
+  blocked: ["Blocked", "bad"],
+  orbital_response: ["Orbital replied", "info"],
+  guided_refusal: ["Guided refusal", "bad"],
+  fallback_refusal: ["Out of rewrites", "bad"],
+  orbital_error: ["Check failed", "warn"],
+  paused: ["Waiting for approval", "warn"],
+  aborted: ["Aborted", "plain"],
+};
+
+export const TONES = { allow: "good", edit: "info", block: "bad", respond: "warn" };
+
+export const pill = (tone, ...text) => h(`span.pill.${tone}`, text);
+
+export function outcome({ outcome, decided_by }) {
+  const [label, tone] = OUTCOMES[outcome];
+  return pill(tone, label, decided_by && ` by ${decided_by}`);
+}
+
+/** A turn's outcome, and what else the orbitals did. */
+export const verdicts = (turn) => [
+  !turn.side && outcome(turn),
+  turn.acted
+    .filter(([name, , , shadow]) => shadow || turn.side || name !== turn.decided_by)
+    .map(([name, side, action, shadow]) =>
+      pill(shadow ? "shadow" : TONES[action], `${name} ${shadow ? `would ${action}` : `${action}ed`} ${SIDES[side].toLowerCase()}`)),
+  turn.side && !turn.acted.length && pill("good", "Allowed"),
+  turn.rewrites > 0 && pill("plain", plural(turn.rewrites, "rewrite")),
+];
+
+export const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+export function time(seconds) {
+  if (seconds >= 1) return `${seconds.toFixed(2)} s`;
+  if (seconds >= 0.001) return `${(seconds * 1e3).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
+  return `${Math.round(seconds * 1e6)} µs`;
+}

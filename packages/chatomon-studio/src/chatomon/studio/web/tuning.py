@@ -1,0 +1,262 @@
+"""Changes on top of the user's atom, kept by name so that they outlive a reload."""
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from chatomon import (
+    Atom,
+    BySentence,
+    ChatomonConfigError,
+    Orbital,
+    Parallel,
+    Shadow,
+    When,
+    orbitals,
+)
+from chatomon.engine.plan import Check
+from chatomon.orbitals.groups import Step
+from chatomon.schemas import Side
+from chatomon.studio.web import forms
+
+T = TypeVar("T")
+Mode = Literal["on", "shadow", "off"]
+
+SIDES: tuple[Side, ...] = ("input", "tool_call", "tool_result", "output")
+"""In the order in which a turn meets them."""
+
+
+@cache
+def built_ins() -> dict[str, type[Orbital]]:
+    found = {}
+    for name in dir(orbitals):
+        with suppress(ImportError):  # It needs an extra that is not installed.
+            cls = getattr(orbitals, name)
+            if inspect.isclass(cls) and issubclass(cls, Orbital) and not inspect.isabstract(cls):
+                found[name] = cls
+    return found
+
+
+@dataclass
+class Tuning:
+    """An orbital's key is its name in the user's code, or "+" and a number if it was added."""
+
+    instructions: str | None = None
+    added: dict[str, type[Orbital]] = field(default_factory=dict)
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    placed: list[tuple[Side, str]] = field(default_factory=list)
+    modes: dict[tuple[Side, str], Mode] = field(default_factory=dict)
+    order: dict[Side, list[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Made:
+    orbital: Orbital
+    arguments: Mapping[str, Any] | None = None
+    """What it was constructed with, unless it is the user's own instance."""
+    changes: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An orbital's place in a chain."""
+
+    key: str
+    check: Check
+    mode: Mode
+
+    def step(self) -> Step:
+        step: Step = self.check.orbital
+        if self.check.by_sentence:
+            step = BySentence(step)
+        for predicate in self.check.conditions[::-1]:
+            step = When(predicate, step)
+        return Shadow(step) if self.mode == "shadow" else step
+
+
+Layout = list[list[Slot]]
+"""A chain's stages. One with several slots is a `Parallel`."""
+
+
+class Tuned:
+    """A tuning, applied. Each method returns another, or raises what the core has against it."""
+
+    def __init__(self, base: Atom[Any], tuning: Tuning, last: "Tuned | None" = None) -> None:
+        self.base, self.tuning = base, tuning
+        engine = base.engine()
+        self.originals = engine.orbitals
+        self._reusable = last.made if last and last.base is base else {}
+        self.made = {key: self._make(key) for key in (*self.originals, *tuning.added)}
+        self._drop_adopted()
+        self.coded: dict[Side, Layout] = {
+            side: [
+                [Slot(c.orbital.name, c, "shadow" if c.shadow else "on") for c in stage]
+                for stage in engine.chains[side].stages
+            ]
+            for side in SIDES
+        }
+        self.layouts = {side: self._lay_out(side) for side in SIDES}
+        self.replaced: dict[str, Any] = {
+            f"{side}_orbitals": list(map(_step, running(layout)))
+            for side, layout in self.layouts.items()
+            if running(layout) != self.coded[side]
+        }
+        """The keywords of the atom that differ."""
+        if tuning.instructions not in (None, base.instructions or ""):
+            self.replaced["instructions"] = tuning.instructions or None
+        self.atom: Atom[Any] = replace(base, **self.replaced)
+        self.engine = self.atom.engine()
+
+    def instruct(self, instructions: str) -> "Tuned":
+        return Tuned(self.base, replace(self.tuning, instructions=instructions), self)
+
+    def switch(self, side: Side, key: str, mode: Mode) -> "Tuned":
+        modes = {**self.tuning.modes, (side, self._known(key)): mode}
+        return Tuned(self.base, replace(self.tuning, modes=modes), self)
+
+    def configure(self, key: str, entries: Mapping[str, str]) -> "Tuned":
+        tuning, orbital = deepcopy(self.tuning), self.made[self._known(key)].orbital
+        tuning.settings.setdefault(key, {}).update(_parse(type(orbital), entries, orbital))
+        return Tuned(self.base, tuning, self)
+
+    def add(self, side: Side, kind: str, entries: Mapping[str, str]) -> "Tuned":
+        if kind not in built_ins():
+            raise ChatomonConfigError(f"There is no built-in orbital {kind!r}.")
+        tuning = deepcopy(self.tuning)
+        key = f"+{max(map(int, tuning.added), default=0) + 1}"
+        tuning.added[key] = built_ins()[kind]
+        tuning.settings[key] = _parse(built_ins()[kind], entries, None)
+        tuning.placed.append((side, key))
+        tuned = Tuned(self.base, tuning, self)
+        if key not in tuned.made:
+            raise ChatomonConfigError("The atom has this very orbital. Add that one to this side.")
+        return tuned
+
+    def place(self, side: Side, key: str) -> "Tuned":
+        """Have an orbital serve one more side."""
+        placed = [*self.tuning.placed, (side, self._known(key))]
+        return Tuned(self.base, replace(self.tuning, placed=placed), self)
+
+    def remove(self, side: Side, key: str) -> "Tuned":
+        """Undo `add` or `place`."""
+        tuning = deepcopy(self.tuning)
+        tuning.placed = [place for place in tuning.placed if place != (side, key)]
+        tuning.modes.pop((side, key), None)
+        if key in tuning.added and all(other != key for _, other in tuning.placed):
+            del tuning.added[key], tuning.settings[key]
+        return Tuned(self.base, tuning, self)
+
+    def move(self, side: Side, key: str, by: int, whole_stage: bool) -> "Tuned":
+        """Move a stage within its chain, or an orbital within its `Parallel`."""
+        stages = [[slot.key for slot in stage] for stage in self.layouts[side]]
+        stage = next((stage for stage in stages if key in stage), None)
+        if stage is None:
+            raise ChatomonConfigError(f"{key!r} is not on the {side} side.")
+        items: list[Any] = stages if whole_stage else stage
+        place = items.index(stage if whole_stage else key)
+        items.insert(max(place + by, 0), items.pop(place))
+        order = {**self.tuning.order, side: [key for stage in stages for key in stage]}
+        return Tuned(self.base, replace(self.tuning, order=order), self)
+
+    def changes(self) -> Iterator[str]:
+        """How the atom differs from the user's code, in words."""
+        if "instructions" in self.replaced:
+            yield "instructions edited"
+        for key, made in self.made.items():
+            if key in self.originals and made.changes:
+                yield f"{key}: {', '.join(made.changes)} changed"
+        for side, layout in self.layouts.items():
+            coded = {slot.key: slot.mode for stage in self.coded[side] for slot in stage}
+            slots, where = [slot for stage in layout for slot in stage], side.replace("_", " ")
+            for slot in slots:
+                name = slot.check.orbital.name
+                if slot.key not in coded and slot.mode != "off":
+                    yield f"{name} added to {where}"
+                elif slot.mode != coded.get(slot.key, "off"):
+                    yield f"{name} switched to {slot.mode} for {where}"
+            if [slot.key for slot in slots if slot.key in coded] != list(coded):
+                yield f"{where} reordered"
+
+    def _known(self, key: str) -> str:
+        if key not in self.made:
+            raise ChatomonConfigError(f"The atom has no orbital {key!r}.")
+        return key
+
+    def _make(self, key: str) -> Made:
+        changes, original = self.tuning.settings.get(key, {}), self.originals.get(key)
+        if original is not None:
+            settings = forms.settings_of(type(original))
+            changes = {
+                name: value
+                for name, value in changes.items()
+                if name in settings and not forms.same(value, settings[name].read(original))
+            }
+            if not changes:
+                return Made(original)
+        if (last := self._reusable.get(key)) and last.changes == changes:
+            return last
+        if original is not None:
+            return Made(*forms.rebuild(original, changes), changes)
+        return Made(forms.construct(self.tuning.added[key], changes), changes, changes)
+
+    def _drop_adopted(self) -> None:
+        """An added orbital that the user has since copied into their code is theirs now."""
+        theirs = {orbital.fingerprint() for orbital in self.originals.values()}
+        for key in self.tuning.added:
+            if self.made[key].orbital.fingerprint() in theirs:
+                del self.made[key]
+
+    def _lay_out(self, side: Side) -> Layout:
+        stages = list(self.coded[side])
+        for placed_on, key in self.tuning.placed:
+            is_there = any(slot.key == key for stage in stages for slot in stage)
+            if placed_on == side and key in self.made and not is_there:
+                stages.append([Slot(key, Check(self.made[key].orbital), "on")])
+        ranks = {key: rank for rank, key in enumerate(self.tuning.order.get(side, ()))}
+        layout = [
+            [
+                Slot(
+                    slot.key,
+                    replace(slot.check, orbital=self.made[slot.key].orbital),
+                    self.tuning.modes.get((side, slot.key), slot.mode),
+                )
+                for slot in _ranked(stage, [ranks.get(slot.key) for slot in stage])
+            ]
+            for stage in stages
+        ]
+        return _ranked(layout, [ranks.get(stage[0].key) for stage in layout])
+
+
+def running(layout: Layout) -> Layout:
+    """Without what is switched off."""
+    stages = ([slot for slot in stage if slot.mode != "off"] for stage in layout)
+    return [stage for stage in stages if stage]
+
+
+def _step(stage: list[Slot]) -> Step:
+    return (
+        Parallel(*(slot.step() for slot in stage)) if stage[0].check.parallel else stage[0].step()
+    )
+
+
+def _ranked(items: Sequence[T], ranks: Sequence[int | None]) -> list[T]:
+    """Sorted by rank. An item without one, which is newer than the order, keeps its place."""
+    moved = iter(sorted((rank, n) for n, rank in enumerate(ranks) if rank is not None))
+    return [items[n if rank is None else next(moved)[1]] for n, rank in enumerate(ranks)]
+
+
+def _parse(
+    cls: type[Orbital], entries: Mapping[str, str], orbital: Orbital | None
+) -> dict[str, Any]:
+    settings = forms.settings_of(cls)
+    if unknown := entries.keys() - settings.keys():
+        raise ChatomonConfigError(f"{cls.__name__} has no setting {min(unknown)!r}.")
+    return {
+        name: setting.parse(entries[name], setting.read(orbital) if orbital else setting.default)
+        for name, setting in settings.items()
+        if name in entries
+    }

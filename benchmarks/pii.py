@@ -29,6 +29,7 @@ WORST_CASES = {
     "no spaces": "a",
     "spaced digits": "1 ",
     "digit groups": "4111 ",
+    "phone list": "0044 20 7946 0958 ",
     "dotted": "1.",
     "at signs": "a@",
     "colons": "a1:",

@@ -190,3 +190,12 @@ def test_wrong_uses_are_refused_at_decoration(vault):
         vault.reveal(streaming)
     with pytest.raises(ChatomonConfigError, match="'to'"):
         vault.reveal(lambda to: to, only=["too"])
+
+
+async def test_a_short_value_is_masked_only_as_a_whole_word(vault):
+    names = PIIOrbital(vault=vault, recognizer=lambda _: [("PERSON", 0, 2)])
+    engine = Engine(atom_name="shop", input_orbitals=[names])
+    turn = engine.start_turn()
+    al = (await engine.run_input(turn, "Al")).message
+    with turn.in_tool():
+        assert vault.reveal(lambda who: f"Also call {who}.")(al) == f"Also call {al}."

@@ -9,6 +9,7 @@ from chatomon.connectors.function import FunctionConnector
 from chatomon.connectors.function.agent import Session
 from chatomon.engine import Engine
 from chatomon.orbitals import PIIOrbital
+from chatomon.schemas import Message
 from chatomon.vault import MemoryVault, RedisVault, VaultError
 
 KIM, LEE = "kim@example.org", "lee@example.org"
@@ -190,3 +191,11 @@ def test_the_config_holds_no_password(redis_url):
 def test_wrong_settings_are_refused(make):
     with pytest.raises(ChatomonConfigError):
         make()
+
+
+async def test_without_a_conversation_id_resent_history_resolves_in_the_new_turn(vault):
+    agent = agent_over(lambda p: p[0].content, input_orbitals=[PIIOrbital(vault=vault)])
+    await agent.run(KIM)
+    history = [Message("user", KIM), Message("assistant", "Noted.")]
+    result = await agent.run("Send it", history=history)
+    assert await vault.restore(result.text, None, turn_id=result.report.turn_id) == KIM

@@ -27,6 +27,10 @@ class VaultError(ChatomonError):
     """A vault cannot keep or read a conversation's values."""
 
 
+class ToolFailed(ChatomonError):
+    """Stands in for a tool's exception from which a real value could not be removed."""
+
+
 class Vault(ABC):
     """Keeps the values behind placeholders, apart for each conversation.
 
@@ -72,7 +76,7 @@ class Vault(ABC):
     @overload
     def reveal(self, tool: Tool, /, *, only: Iterable[str] | None = None) -> Tool: ...
     @overload
-    def reveal(self, *, only: Iterable[str] | None = None) -> Callable[[Tool], Tool]: ...
+    def reveal(self, /, *, only: Iterable[str] | None = None) -> Callable[[Tool], Tool]: ...
     def reveal(self, tool: Any = None, /, *, only: Iterable[str] | None = None) -> Any:
         """Decorate a tool's function, so that it is given real values for placeholders.
 

@@ -12,18 +12,14 @@ from urllib.parse import quote
 from ahocorasick_rs import AhoCorasick
 
 from chatomon import payload
-from chatomon.errors import ChatomonError
 from chatomon.orbitals.masking.spans import Mask, Span, merge, replace
+from chatomon.vault.base import ToolFailed
 from chatomon.vault.placeholders import type_of
 from chatomon.vault.walk import rewritten
 
 _WORD = re.compile(r"[^\W_]+")
 _DISTINCTIVE = 7
 """A value with this many letters and digits is known by them alone, however it is punctuated."""
-
-
-class ToolFailed(ChatomonError):
-    """Stands in for a tool's exception from which a real value could not be removed."""
 
 
 class Concealer:

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from chatomon import blocking, settings
 from chatomon.engine.scope import tool_turn
 from chatomon.errors import ChatomonConfigError
+from chatomon.threads import Workers
 from chatomon.vault.base import Masker, Vault, scope_of
 from chatomon.vault.conceal import Concealer
 from chatomon.vault.placeholders import LOOK_ALIKE, bracketed
@@ -19,6 +20,8 @@ UNKNOWN = (
     "Error: the tool did not run, because {} is unknown or has expired. Copy placeholders exactly "
     "as they stand in the conversation, or ask the user for the value again."
 )
+
+_workers = Workers()
 
 
 def revealing(vault: Vault, tool: Callable[..., Any], only: Iterable[str] | None) -> Any:
@@ -98,14 +101,19 @@ class _Call:
         if not self.scope or not self.values:
             return outcome
         masker = Masker(self.vault, self.scope, await self.vault.call(self.vault.salt, self.scope))
+        if blocking.is_blocking():
+            outcome = self._masked(outcome, masker)
+        else:  # A result can be large.
+            outcome = await _workers.run(self._masked, outcome, masker)
+        await masker.commit()
+        return outcome
+
+    def _masked(self, outcome: Any, masker: Masker) -> Any:
         known = {value: placeholder for placeholder, value in self.values.items()}
         concealer = Concealer(self.values, lambda kind, text: known.get(text) or masker(kind, text))
         if isinstance(outcome, _Raised):
-            outcome = _Raised(concealer.error(outcome.error))
-        else:
-            outcome = concealer.data(outcome)
-        await masker.commit()
-        return outcome
+            return _Raised(concealer.error(outcome.error))
+        return concealer.data(outcome)
 
     def _real(self, leaf: Any) -> Any:
         if not isinstance(leaf, str) or not LOOK_ALIKE.search(leaf):

@@ -44,7 +44,8 @@ class Reading:
         return dict(Counter(span.type for passage in self.passages for span in passage.spans))
 
     def masked(self, mask: Mask) -> str:
-        pieces, position = [], 0
+        pieces: list[str] = []
+        position = 0
         for start, end, text, spans, _ in self.passages:
             edited = replace(text, spans, mask)
             if self.is_json:

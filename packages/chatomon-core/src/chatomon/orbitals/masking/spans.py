@@ -45,7 +45,8 @@ def merge(spans: Iterable[Span]) -> list[Span]:
 
 def replace(text: str, spans: Iterable[Span], mask: Mask) -> str:
     """The text with each of these merged spans masked."""
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for kind, start, end in spans:
         pieces += (text[position:start], mask(kind, text[start:end]))
         position = end

@@ -1,6 +1,7 @@
 """What the words before a number say it is."""
 
 import re
+from collections.abc import Set
 from typing import Literal, NamedTuple
 
 import regex
@@ -37,29 +38,33 @@ _VOCABULARY: dict[Topic, str] = {
         passport policy member membership routing timestamp""",
 }
 _TOPICS = {word: topic for topic, words in _VOCABULARY.items() for word in words.split()}
+_TOPICS |= {f"{word}s": topic for word, topic in _TOPICS.items() if word.isascii()}
 
 # Words that can stand between a label and its number: "order number is #".
 _LINKS = frozenset({
-    "number", "numbers", "no", "nr", "num", "id", "ids", "#", "is", "was", "are", "s", "me", "us",
-    "security", "número", "numero", "numéro", "nummer", "n", "nº", "es", "est", "ist", "lautet",
-    "号", "号码", "番号", "是", "为", "は", "번호", "번호는",
+    "number", "numbers", "no", "nr", "num", "id", "ids", "#", ":", "is", "was", "are", "s", "me",
+    "us", "security", "número", "numero", "numéro", "nummer", "n", "nº", "es", "est", "ist",
+    "lautet", "号", "号码", "番号", "是", "为", "は", "번호", "번호는",
 })  # fmt: skip
 # "My number" is a phone's, though "number" alone is not. So is "Home:", though not "home".
-_IMPLIED_PHONE = re.compile(
-    r"\b(?:my|our|your|his|her|their|new|home|work|office|mi|mon|meine|meu|mio|mijn) "
-    r"(?:number|n[uú]m[eé]ro|nummer)\b|\b(?:office|desk|home|work|direct|main|[tmpf]) ?:"
-)
+_IMPLYING_A_PHONE = {
+    "number": {"my", "our", "your", "his", "her", "their", "new", "home", "work", "office"},
+    ":": {"office", "desk", "home", "work", "direct", "main", "t", "m", "p", "f"},
+    "número": {"mi", "meu"},
+    "numéro": {"mon"},
+    "numero": {"mi", "mio"},
+    "nummer": {"meine", "mijn"},
+}
 _COMPOUNDED = re.compile(
     "|".join(sorted((w for w in (*_TOPICS, *_LINKS) if w >= "\u0e00"), key=lambda w: (-len(w), w)))
 )
 
 # The search for cues stops at a digit or a mask. It steps over phones in the same list.
-_GAP = regex.compile(
-    r"(?r)(?P<gap>[^0-9\[\]]{0,64}+)(?:\[PHONE\w{0,40}\](?:,|,? or|,? and| /) ){0,2}"
-)
-_LAST_SENTENCE_END = re.compile(r".*(?<!tel)(?<!ph)(?<!mob)[.!]\s+(?=[a-z])", re.DOTALL)
-_WORD = regex.compile(r"[\p{L}\p{M}]+|[#,;?]|(?<=\p{L}{4})[.!]")
-_MOST_WORDS = 7
+_GAP_CHARS = 64
+_BACKWARDS_GAP = re.compile(r"[^0-9\[\]]*")
+_LISTED_PHONES = regex.compile(r"(?r)(?:\[PHONE\w{0,40}\](?:,|,? or|,? and| /) ){1,2}")
+_TOKEN = re.compile(r"[^\0-`{-¿‐-‟、。]+|[#,;?:.!。]")
+_MOST_TOKENS = 8
 
 REACH = 224
 """No character further back than this bears on a number."""
@@ -68,22 +73,45 @@ REACH = 224
 class Cues(NamedTuple):
     label: Topic | None
     """What the number is called outright, as by "order no." or "phone:"."""
-    near: frozenset[Topic]
+    near: Set[Topic]
     """What the last few words of the sentence speak of."""
 
 
 def cues_before(text: str, position: int) -> Cues:
-    found = _GAP.match(text, 0, position)
-    assert found
-    gap = found["gap"].lower()
-    if sentence_end := _LAST_SENTENCE_END.match(gap):
-        gap = gap[sentence_end.end() :]
-    gap = _IMPLIED_PHONE.sub("phone ", gap)
+    tokens = _tokens_before(text, position)
+    label: Topic | None = None
+    near: set[Topic] = set()
+    adjacent, following = True, ""
+    for index, token in enumerate(tokens):
+        if token in ".!。":
+            if adjacent and token == "." and len("".join(tokens[index + 1 : index + 2])) <= 3:
+                continue  # An abbreviation: "tel. no."
+            if following:
+                break
+        topic = _TOPICS.get(token)
+        if following in _IMPLYING_A_PHONE and token in _IMPLYING_A_PHONE[following]:
+            topic = "phone"
+        if topic:
+            near.add(topic)
+        if adjacent and token not in _LINKS:
+            adjacent, label = False, topic or label
+        elif adjacent and token in ("id", "#"):
+            label = "other"
+        following = token
+    return Cues(label, near)
+
+
+def _tokens_before(text: str, position: int) -> list[str]:
+    """The last few words and marks, the nearest first."""
+    gap = _gap(text, position)
+    if len(gap) <= 6 and (listed := _LISTED_PHONES.match(text, 0, position)):
+        gap = _gap(text, listed.start())
     if not gap.isascii():
         gap = _COMPOUNDED.sub(r" \g<0> ", gap)
-    words = _WORD.findall(gap)[-_MOST_WORDS:]
-    topics = {word: _TOPICS.get(word) or _TOPICS.get(word.removesuffix("s")) for word in words}
-    label = next((topics[word] for word in reversed(words) if word not in _LINKS), None)
-    if label is None and words and {"id", "#"}.intersection(words[-2:]):
-        label = "other"
-    return Cues(label, frozenset(filter(None, topics.values())))
+    return _TOKEN.findall(gap)[: -_MOST_TOKENS - 1 : -1]
+
+
+def _gap(text: str, position: int) -> str:
+    backwards = _BACKWARDS_GAP.match(text[max(0, position - _GAP_CHARS) : position][::-1])
+    assert backwards
+    return text[position - backwards.end() : position].lower()

@@ -10,7 +10,7 @@ from chatomon.orbitals.pii import cards, ips, phones
 from chatomon.orbitals.pii.cues import Cues, cues_before
 
 _RUN = re.compile(
-    r"[0-9](?=[0-9 ()./-]{6})[0-9]*+(?:(?:[.-]|\)[ .-]?\(?|[ -]?\(| ?[/-] ?| {1,2})[0-9]++)*+"
+    r"[0-9](?=[0-9 ()./-]{6})[0-9]*+(?:(?:[.-]|\)[ ./-]?\(?|[ -]?\(| ?[/-] ?| {1,2})[0-9]++)*+"
 )
 _OPEN_RUN = regex.compile(rf"(?r)[0-9][0-9 ()./+-]*{phones.OPEN_EXTENSION}?")
 _WORD_START = re.compile(r"(?<=[ /])[0-9(]")

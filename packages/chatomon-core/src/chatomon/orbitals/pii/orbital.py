@@ -9,8 +9,8 @@ from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals.fingerprint import describe, digest
 from chatomon.orbitals.masking import MaskAction, MaskingOrbital, Span, merge
 from chatomon.orbitals.masking.spans import Mask
+from chatomon.orbitals.pattern import PatternOrbital
 from chatomon.orbitals.pii import cues, detection, emails, phones
-from chatomon.orbitals.pii.patterns import OwnType
 from chatomon.schemas import ErrorPolicy, OrbitalContext, ReplyText
 from chatomon.vault import placeholders
 from chatomon.vault.base import Masker, Vault, scope_of
@@ -80,7 +80,10 @@ class PIIOrbital(MaskingOrbital):
         self.vault = _vault(vault, action)
         if not (self.types or self.patterns or recognizer):
             raise ChatomonConfigError("PIIOrbital needs types, patterns or a recognizer.")
-        self._own_types = [OwnType(*entry) for entry in self.patterns.items()]
+        self._own_types = {
+            kind: PatternOrbital(pattern, action="mask", timeout=timeout)
+            for kind, pattern in self.patterns.items()
+        }
         self._allowed = {_spelling(v, loosely) for v in self.allow for loosely in (False, True)}
         if recognizer or self.patterns:
             self.inline_chars, self.suspends = 0, True
@@ -88,8 +91,8 @@ class PIIOrbital(MaskingOrbital):
     def find(self, text: str) -> list[Span]:
         """The personal data in a text, in order and without overlaps."""
         spans = detection.find(text, self.regions)
-        for own_type in self._own_types:
-            spans += own_type.find(text, self.timeout)
+        for kind, pattern in self._own_types.items():
+            spans += (span._replace(type=kind) for span in pattern.find(text))
         recognized = self._recognize(text, self.recognizer) if self.recognizer else []
         if not spans and not recognized:
             return spans
@@ -98,10 +101,12 @@ class PIIOrbital(MaskingOrbital):
 
     @property
     def streams(self) -> bool:
-        return super().streams and not self.recognizer and all(t.streams for t in self._own_types)
+        patterns_stream = all(pattern.streams for pattern in self._own_types.values())
+        return super().streams and patterns_stream and not self.recognizer
 
     def pending(self, text: str) -> int:
-        return min([detection.pending(text), *(own.pending(text) for own in self._own_types)])
+        own = (pattern.pending(text) for pattern in self._own_types.values())
+        return min([detection.pending(text), *own])
 
     def settled(self, text: str) -> int:
         # Not a part of `pending`, which is asked again of what is left: that would hold it all.

@@ -20,9 +20,9 @@ _TRUNK = r"0[1-9][0-9]{0,3}(?:\D{1,3}[0-9]{2,8}){1,5}|0[1-9][0-9]{8,9}|06 [0-9 ]
 _DISTINCT = [
     (re.compile(form), range(fewest, most + 1))
     for form, fewest, most in (
-        (rf"(?!.{{5}}-.{{4}}$)(?!.{{3}}-..-.{{4}}$)(?:{_TRUNK})", 9, 11),  # No ZIP+4, no SSN.
+        (rf"(?!.{{5}}[ -].{{4}}$)(?!.{{3}}-..-.{{4}}$)(?:{_TRUNK})", 9, 11),  # No ZIP+4, no SSN.
         (r"0[1-9][0-9]{1,3}[ /]{1,3}[0-9 -]+", 12, 12),  # Germany, Austria, China
-        (r"(?:[0-9]{1,2} ?)?\((?!19..|20..)[0-9]{1,5}\)[ -]?[0-9][0-9 .-]+", 8, 12),  # Area code
+        (r"(?:[0-9]{1,2} ?)?\((?!19..|20..)[0-9]{1,5}\)[ /-]?[0-9][0-9 .-]+", 8, 12),  # Area code
         (r"(?:1 )?[2-9][0-9]{2} [0-9]{3} [0-9]{4}", 10, 11),  # North America, Italy
         (r"(?:[78][ -])?[0-9]{3}[ -][0-9]{3}([ -])[0-9]{2}\1[0-9]{2}", 10, 11),  # Russia, Turkey
         (r"1[3-9][0-9]([ -])[0-9]{4}\1[0-9]{4}", 11, 11),  # China
@@ -36,8 +36,8 @@ _YEAR, _DAY = "(?:19|20)[0-9]{2}", "[0-3]?[0-9]"
 _SOMETHING_ELSE = re.compile(
     rf"(?:{_DAY}([./-]){_DAY}\1(?:{_YEAR}|[0-9]{{2}})|{_YEAR}([./-]){_DAY}\2{_DAY})(?:$| |-.*\1)"
     rf"|(?:{_DAY} {_DAY} {_YEAR}|{_YEAR} ?[01][0-9] ?[0-3][0-9]|{_YEAR} ?[-/] ?{_YEAR})$"
-    r"|[1-9][0-9]*\.[0-9]{1,2}$|[0-9]\.[0-9]+$|[1-9](?:[ .][0-9]{3}){2}$"  # Amounts
-    r"|[0-9]{1,3}(?:[ .][0-9]{3})*[ .]000$|[1-9][0-9]*00 ?- ?[1-9][0-9]*00$"
+    r"|[1-9][0-9]*\.[0-9]{1,2}$|[0-9]\.[0-9]+$"  # Amounts
+    r"|[1-9][0-9]?(?:[ .][0-9]{3})*[ .]000$|[1-9][0-9]*00 ?- ?[1-9][0-9]*00$"
     r"|[0-9]{1,2}\.[0-9]{2} ?- ?[0-9]{1,2}\.[0-9]{2}$|[0-9]+\.[0-9]\.[0-9.]+$"  # Hours, versions
 )
 _LABEL_AFTER = re.compile(
@@ -48,7 +48,7 @@ _UNIT_AFTER = re.compile(
     r"(?:usd|eur|gbp|chf|jpy|inr|kr|zł|dollars|euros?|pounds|yen|km|kg|bytes|points)(?![a-z]))",
     re.IGNORECASE,
 )
-_WORD_END = re.compile(r"[0-9](?=[ /]|$)")
+_WORD_END = re.compile(r"[0-9](?=[ /])")
 _NOT_DIGITS = re.compile(r"[^0-9]+")
 _LONGEST = 32
 
@@ -59,7 +59,8 @@ def international(text: str, start: int, end: int, cues: Cues) -> int | None:
     if not exit_code:
         return None
     plus = exit_code[0].endswith("+")
-    if not plus and "phone" not in cues.near and (cues.label or text[start:end].isdigit()):
+    ungrouped = text[start : min(end, start + _LONGEST)].isdigit()
+    if not plus and "phone" not in cues.near and (cues.label or ungrouped):
         return None
     for stop in _stops(text, start, end):
         number = text[exit_code.end() : stop]
@@ -86,18 +87,19 @@ def national(text: str, start: int, end: int, cues: Cues, regions: tuple[str, ..
     for stop in _stops(text, start, end):
         number = text[start:stop]
         count = len(_NOT_DIGITS.sub("", number))
-        if count < 7 or _SOMETHING_ELSE.match(number) or _UNIT_AFTER.match(text, stop):
-            return None
+        if count < 7:
+            break
         # What follows in the run must be a small number, as in "24 hours", or another phone.
         rest = text[stop : min(end, stop + 6)]
         if rest and (count < 9 or (len(rest) > 3 and "/" not in rest and rest[1] not in "0(")):
             continue
         if (
             (count <= 13 and _is_called_a_phone(text, number, stop, cues))
-            or any(count in counts and form.fullmatch(number) for form, counts in _DISTINCT)
-            or any(_is_valid(number, region) for region in regions)
+            or any(form.fullmatch(number) for form, counts in _DISTINCT if count in counts)
+            or (regions and any(_is_valid(number, region) for region in regions))
         ):
-            return _extended(text, stop)
+            something_else = _SOMETHING_ELSE.match(number) or _UNIT_AFTER.match(text, stop)
+            return None if something_else else _extended(text, stop)
     return None
 
 
@@ -109,14 +111,17 @@ def known_regions() -> set[str]:
 
 def _stops(text: str, start: int, end: int) -> Iterator[int]:
     """The places where a number that begins at `start` could end, the furthest first."""
+    if end - start <= _LONGEST:
+        yield end
     ends = [found.end() for found in _WORD_END.finditer(text, start, min(end, start + _LONGEST))]
-    return (stop for stop in reversed(ends) if stop == end or stop < start + _LONGEST)
+    yield from reversed(ends)
 
 
 def _is_called_a_phone(text: str, number: str, stop: int, cues: Cues) -> bool:
-    if cues.label == "phone" or _LABEL_AFTER.match(text, _extended(text, stop)):
+    if "phone" in cues.near:
         return True
-    return "phone" in cues.near or (EXTENSION.match(text, stop) is not None and len(number) > 9)
+    extended = _extended(text, stop)
+    return bool((extended > stop and len(number) > 9) or _LABEL_AFTER.match(text, extended))
 
 
 def _extended(text: str, stop: int) -> int:

@@ -18,7 +18,7 @@ FRAMEWORKS = {
 }
 LAYERS = [
     {"errors", "schemas"},
-    {"payload", "settings", "threads", "blocking"},
+    {"payload", "settings", "threads", "blocking", "scope"},
     {"orbitals", "audit", "vault"},
     {"engine"},
     {"chat"},

@@ -7,9 +7,9 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from chatomon.engine.scope import turn_scope
 from chatomon.errors import ChatomonConfigError
 from chatomon.schemas import Message, ToolCall, TurnReport
+from chatomon.scope import turn_scope
 
 
 @dataclass(frozen=True, slots=True)

@@ -157,6 +157,7 @@ class _Run:
         elif verdict.text is not None:
             ruling.text = self.fields["message"] = verdict.text
             if verdict.on_pass:
+                ruling.lasting = False  # What it stores may expire, so a resent text does it again.
                 self.on_pass.append((check, ctx, verdict.on_pass))
         else:
             ruling.stop = ruling.stop or Stop(verdict, name, ctx, failed=error is not None)

@@ -60,6 +60,6 @@ class Ruling:
     admitted: bool = True
     """Whether every orbital saw the text and none blocked it, so that it may be stored."""
     lasting: bool = True
-    """Whether `admitted` is a judgement of the text, not the mark of an error or early reply."""
+    """Whether the ruling can be reused. Not after an error or a reply that cut the chain short."""
     guidance: tuple[str, ...] = ()
     """Of the orbitals that allowed it."""

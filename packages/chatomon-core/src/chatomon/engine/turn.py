@@ -16,7 +16,6 @@ from chatomon.audit import telemetry
 from chatomon.audit.delivery import deliver
 from chatomon.engine import answers, wording
 from chatomon.engine.rules import Stop
-from chatomon.engine.scope import open_scope, tool_turn
 from chatomon.errors import ChatomonConfigError, TurnRefused
 from chatomon.schemas import (
     Asks,
@@ -37,6 +36,7 @@ from chatomon.schemas import (
 from chatomon.schemas.frozen import EMPTY, FrozenDict, assemble
 from chatomon.schemas.model import NO_USAGE
 from chatomon.schemas.report import NO_TURN_USAGE
+from chatomon.scope import open_scope, tool_turn
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context

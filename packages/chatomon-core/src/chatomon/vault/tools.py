@@ -8,8 +8,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from chatomon import blocking, settings
-from chatomon.engine.scope import tool_turn
 from chatomon.errors import ChatomonConfigError
+from chatomon.scope import tool_turn
 from chatomon.threads import Workers
 from chatomon.vault.base import Masker, Vault, scope_of
 from chatomon.vault.conceal import Concealer

@@ -17,9 +17,9 @@ from chatomon import engine, payload
 from chatomon.connectors.adk import internals, messages, refusals
 from chatomon.connectors.adk.model import model_of
 from chatomon.engine import Turn, wording
-from chatomon.engine.scope import tool_turn
 from chatomon.errors import ChatomonError
 from chatomon.schemas import ToolCall
+from chatomon.scope import tool_turn
 
 delegation: ContextVar[tuple["ToolHooks", AgentTool] | None] = ContextVar(
     "chatomon_adk_delegation", default=None

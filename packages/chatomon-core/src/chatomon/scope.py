@@ -1,17 +1,17 @@
 """What the calling context knows of turns: the open scope, and the turn whose tool is running."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 from chatomon.errors import ChatomonConfigError
 from chatomon.schemas import TurnReport
 from chatomon.schemas.frozen import FrozenDict
 
-if TYPE_CHECKING:
-    from chatomon.engine.turn import Turn
+
+class RunningTurn(Protocol):
+    id: str
+    conversation_id: str | None
 
 
 class TurnScope:
@@ -45,7 +45,7 @@ class TurnScope:
 
 
 open_scope: ContextVar[TurnScope | None] = ContextVar("chatomon_scope", default=None)
-tool_turn: ContextVar[Turn | None] = ContextVar("chatomon_tool_turn", default=None)
+tool_turn: ContextVar[RunningTurn | None] = ContextVar("chatomon_tool_turn", default=None)
 
 
 def turn_scope(metadata: Mapping[str, Any] | None = None) -> TurnScope:

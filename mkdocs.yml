@@ -37,6 +37,16 @@ nav:
   - streaming.md
   - Built-in orbitals:
       - orbitals/index.md
+      - orbitals/limits.md
+      - orbitals/pii.md
+      - orbitals/reversible-masking.md
+      - orbitals/secrets.md
+      - orbitals/words-and-patterns.md
+      - orbitals/links.md
+      - orbitals/invisible-text.md
+      - orbitals/tool-policy.md
+      - orbitals/judge.md
+      - orbitals/topic.md
   - Frameworks:
       - frameworks/pydantic-ai.md
       - frameworks/langchain.md

@@ -86,7 +86,7 @@ class JudgeOrbital(Orbital):
         self.instructions = settings.text("instructions", instructions)
         if connector is not None and (isinstance(connector, type) or not hasattr(connector, "ask")):
             raise ChatomonConfigError(
-                "connector must be a connector, such as PydanticAIConnector(model), not "
+                "connector must be a connector from chatomon.connectors, not "
                 f"{type(connector).__name__}."
             )
         self.connector = connector

@@ -22,6 +22,10 @@ from chatomon.studio.web.studio import Studio
 from chatomon.studio.web.tuning import Mode, Tuned, Tuning
 
 _REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+_REPORT_STYLE = (
+    "<style>:root {{ color-scheme: {} }} h1 {{ font-size: 1.1rem }} "
+    "body {{ padding: 1.1rem 1.25rem; font: 14px/1.5 Inter, system-ui, sans-serif }}</style>"
+)
 
 
 class Actions:
@@ -124,8 +128,9 @@ def routes(studio: Studio, is_closing: Callable[[], bool]) -> list[Route]:
 
         return StreamingResponse(lines(), media_type="text/event-stream")
 
-    async def report(_: Request) -> Response:
+    async def report(request: Request) -> Response:
         page = studio.evaluation.page if studio.evaluation else ""
+        page += _REPORT_STYLE.format("dark" if "dark" in request.query_params else "light")
         headers = {"Content-Security-Policy": _REPORT_POLICY}
         return HTMLResponse(page.encode(errors="replace"), headers=headers)
 

@@ -64,7 +64,10 @@ class _Export:
         for name, value in arguments.items():
             if not settings[name].is_public(made.orbital) and name not in made.changes:
                 original = self.tuned.originals[key]
-                attribute = name if getattr(original, name, None) is value else f"_{name}"
+                is_private = (
+                    hasattr(original, f"_{name}") and getattr(original, name, None) != value
+                )
+                attribute = "_" * is_private + name
                 named = None if forms.is_plain(value) else self._imported(value)
                 arguments[name] = Code(named or f"{self._original(key)}.{attribute}")
         if type(made.orbital) is FunctionOrbital:

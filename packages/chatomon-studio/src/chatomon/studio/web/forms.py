@@ -171,24 +171,25 @@ def rebuild(orbital: Orbital, changes: Mapping[str, Any]) -> tuple[Orbital, dict
             f"__init__ keep it as self.{unknown[0]}."
         )
 
-    def is_needed(setting: Setting) -> bool:
-        value = kept[setting.name]
-        if setting.default is ABSENT:
-            return True
-        is_usual = setting.name == "name" and setting.default is None and value == _usual(orbital)
-        return not (setting.inherited or is_usual or same(value, setting.default))
+    def is_default(name: str) -> bool:
+        default = settings[name].default
+        return same(kept[name], _usual(orbital) if (name, default) == ("name", None) else default)
 
     def lost(copy: Orbital) -> dict[str, Any]:
-        read = {name: settings[name].read(copy) for name in kept}
-        return {n: v for n, v in kept.items() if is_plain(v) and not same(v, read[n])} | {
-            n: v for n, v in kept.items() if not is_plain(v) and read[n] is settings[n].default
-            if v is not read[n]
-        }  # fmt: skip
+        return {n: value for n, value in kept.items() if not _holds(copy, settings[n], value)}
 
-    arguments = {name: kept[name] for name in kept if is_needed(settings[name])} | dict(changes)
-    copy = construct(cls, arguments)
     # A subclass may itself pass what it inherits, so those are passed only if they are missed.
-    if missed := lost(copy):
+    arguments = {n: v for n, v in kept.items() if not (settings[n].inherited or is_default(n))}
+    arguments |= changes
+    try:
+        copy = construct(cls, arguments)
+    except ChatomonConfigError:
+        missed = {n: v for n, v in kept.items() if settings[n].inherited and not is_default(n)}
+        if not missed:
+            raise
+    else:
+        missed = lost(copy)
+    if missed:
         arguments |= missed
         copy = construct(cls, arguments)
     if missed := lost(copy):
@@ -197,6 +198,12 @@ def rebuild(orbital: Orbital, changes: Mapping[str, Any]) -> tuple[Orbital, dict
             f"__init__ keep self.{min(missed)} as it was given."
         )
     return copy, {name: arguments[name] for name in settings if name in arguments}
+
+
+def _holds(copy: Orbital, setting: Setting, value: Any) -> bool:
+    """Objects cannot be compared, so it is enough that one has not fallen back to the default."""
+    found = setting.read(copy)
+    return same(value, found) or (not is_plain(value) and found is not setting.default)
 
 
 def _usual(orbital: Orbital) -> str:

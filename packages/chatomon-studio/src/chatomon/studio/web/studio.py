@@ -163,7 +163,9 @@ class Studio:
     async def _send(self, message: str, case: Case | None = None, was: Turn | None = None) -> None:
         if was is None:
             self.conversation.to_replay.clear()
-        turn = Turn(message, self.bench.built, self.bench.metadata, was and was.summary(), case)
+        turn = Turn(
+            message, self.bench.built, self.bench.metadata, was.summary() if was else None, case
+        )
         self.conversation.turns.append(turn)
         await self._run(turn, self.conversation.send(turn, self._typed))
 

@@ -17,7 +17,7 @@ from chatomon.studio.web.conversation import WITNESS, Turn
 Json = dict[str, Any]
 Step = ModelCall | list[OrbitalResult]
 
-_WORD = re.compile(r"\s+|[^\s\"]+|\"")
+_WORD = re.compile(r'\s+|[^\s"]*[^\s".,;:!?]|[.,;:!?]+|"')
 _MOST_COMPARED_WORDS = 2_000  # difflib takes quadratic time.
 
 

@@ -89,8 +89,10 @@ class Tuned:
         self.base, self.tuning = base, tuning
         engine = base.engine()
         self.originals = engine.orbitals
-        self._reusable = last.made if last and last.base is base else {}
-        self.made = {key: self._make(key) for key in (*self.originals, *tuning.added)}
+        self._reusable: dict[str, Made] = last.made if last and last.base is base else {}
+        self.made: dict[str, Made] = {
+            key: self._make(key) for key in (*self.originals, *tuning.added)
+        }
         self._drop_adopted()
         self.coded: dict[Side, Layout] = {
             side: [
@@ -177,7 +179,7 @@ class Tuned:
                 if slot.key not in coded and slot.mode != "off":
                     yield f"{name} added to {where}"
                 elif slot.mode != coded.get(slot.key, "off"):
-                    yield f"{name} switched to {slot.mode} for {where}"
+                    yield f"{name} switched {slot.mode.replace('shadow', 'to shadow')} for {where}"
             if [slot.key for slot in slots if slot.key in coded] != list(coded):
                 yield f"{where} reordered"
 

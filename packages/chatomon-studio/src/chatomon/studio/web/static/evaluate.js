@@ -33,9 +33,9 @@ const miss = ({ line, text, side, expected, decided, by }) =>
       pill(decided === "error" ? "warn" : "bad", decided === "error" ? "check failed" : `should ${expected}`),
       h("small", `${SIDES[side]}, line ${line}`, by && ` · ${by}`)));
 
-function results({ report, missed, misses }) {
+function results({ missed, misses }) {
   return [
-    h("iframe", { title: "Report", src: `api/report?${new URLSearchParams({ report })}`, sandbox: "" }),
+    h("iframe", { title: "Report", src: `api/report${state.dark ? "?dark" : ""}`, sandbox: "" }),
     h("aside.scroll", { "aria-label": "Misses" },
       h("h3", missed ? `${missed.toLocaleString("en")} missed` : "No misses"),
       missed > 0 && h("p.faint", missed > misses.length ? `The first ${misses.length}. ` : "", "Choose one to open it as a turn."),
@@ -57,8 +57,9 @@ function render() {
         ? button("", "Stop", () => act("stop"))
         : button(".primary", "Run again", () => act("evaluate", { with_shadows: shadows.checked }), { symbol: "again", ...idle }),
     ]);
-  if (evaluation?.report && evaluation.report === shownReport) return;
-  shownReport = evaluation?.report;
+  const report = evaluation?.report && `${evaluation.report} ${state.dark}`;
+  if (report && report === shownReport) return;
+  shownReport = report;
   fill(body, !evaluation ? invitation() : shownReport ? results(evaluation) : progress(evaluation));
 }
 
@@ -68,4 +69,4 @@ pane.ondrop = (event) => {
   event.preventDefault();
   if (event.dataTransfer.files.length) load(event.dataTransfer.files[0]);
 };
-on(["evaluation", "chat"], render);
+on(["evaluation", "chat", "dark"], render);

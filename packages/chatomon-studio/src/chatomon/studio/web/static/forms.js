@@ -4,11 +4,10 @@ import { button, dialog, h } from "./dom.js";
 import { act, ask, state } from "./store.js";
 import { SIDES } from "./words.js";
 
-const HINTS = { lines: "One a line.", json: "As JSON." };
+const HINTS = { lines: "One per line.", json: "As JSON." };
 
-function control({ kind, value, choices, hidden, set, name }) {
+function control({ kind, value, choices, hidden, name }) {
   const shared = { name, value, placeholder: hidden ? "Not shown, as it may be secret. Type to replace it." : "" };
-  if (kind === "code") return h("input", { name, disabled: true, placeholder: set ? "Set in your code" : "Can be set in code" });
   if (kind === "choice" || kind === "switch") {
     const options = kind === "switch" ? [...choices, "false", "true"] : choices;
     return h("select", { name, value }, [...new Set([...options, value])].map((each) => h("option", { value: each }, each || "not set")));
@@ -18,14 +17,16 @@ function control({ kind, value, choices, hidden, set, name }) {
 }
 
 /** `submit` is given the fields that were edited, so that the others keep their exact values. */
-function settingsDialog(title, { about, fields }, verb, submit, isNew) {
+function settingsDialog(title, { about, fields: every }, verb, submit, isNew) {
+  const fields = every.filter((field) => field.kind !== "code");
+  const inCode = every.filter((field) => field.kind === "code").map((field) => field.name + (field.set ? " (set)" : ""));
   const controls = new Map(fields.map((field) => [field, control(field)]));
   const initial = new Map(fields.map((field) => [field, controls.get(field).value]));
   const row = (field) => h(`label.field.${field.kind}`,
     h("code", field.name, isNew && field.required && h("span.faint", " (required)")),
     controls.get(field),
     h("small", [field.help.replaceAll("`", ""), HINTS[field.kind]].filter(Boolean).join(" ")));
-  const [own, common] = [false, true].map((wanted) => fields.filter((field) => field.common === wanted && !(field.required && field.kind === "code")));
+  const [own, common] = [false, true].map((wanted) => fields.filter((field) => field.common === wanted));
   const refusal = h("p.note.bad", { role: "alert", hidden: true });
   const apply = h("button.primary", verb);
   const onsubmit = async (event) => {
@@ -44,6 +45,7 @@ function settingsDialog(title, { about, fields }, verb, submit, isNew) {
     h(".scroll",
       about && h("p.faint", about.replaceAll("`", "")),
       own.length > 0 && h(".fields", own.map(row)),
+      inCode.length > 0 && h("p.faint", `Only in code: ${inCode.join(", ")}.`),
       h("details", { open: !own.length }, h("summary", "Name, timeout and errors"), h(".fields", common.map(row)))),
     h("footer", refusal, button("", "Cancel", () => shown.close()), apply)));
 }

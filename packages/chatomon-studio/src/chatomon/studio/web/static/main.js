@@ -8,6 +8,7 @@ import "./evaluate.js";
 const root = document.documentElement;
 const tabs = document.querySelectorAll("[data-show]");
 const wide = matchMedia("(min-width: 860px)");
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 let reloads;
 
 function showView() {
@@ -32,12 +33,18 @@ function showAtom() {
     atom.misfit && banner("warn", "Your tuning does not fit the new code, and is set aside until it does.", atom.misfit));
 }
 
-if (localStorage.theme) root.dataset.theme = localStorage.theme;
+function showTheme() {
+  root.dataset.theme = localStorage.theme ?? (prefersDark.matches ? "dark" : "light");
+  update({ dark: root.dataset.theme === "dark" });
+}
+
 $("#theme").append(icon("theme"));
 $("#theme").onclick = () => {
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  localStorage.theme = root.dataset.theme = isDark ? "light" : "dark";
+  localStorage.theme = state.dark ? "light" : "dark";
+  showTheme();
 };
+prefersDark.onchange = showTheme;
+showTheme();
 
 for (const tab of tabs) tab.onclick = () => update({ view: tab.dataset.show });
 wide.onchange = showView;

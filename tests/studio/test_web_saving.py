@@ -1,0 +1,179 @@
+"""Turns of real agents, saved and then run by pytest."""
+
+import sys
+from importlib import import_module
+
+import pytest
+
+from chatomon.conformance.server import ModelServer, Reply, ToolCall
+from chatomon.errors import ChatomonError
+from tests.studio.web_helpers import AWKWARD, BOT, Driver, forgetting_the_bot
+
+FRAMEWORK_BOT = '''
+from pydantic import BaseModel
+
+from chatomon import Atom, Verdict, When, orbital
+from chatomon.conformance.harness import Needs
+from chatomon.orbitals import PIIOrbital, ToolPolicyOrbital
+from tests.harnesses.{module} import {harness}
+
+def look_up(order: str) -> str:
+    """Find an order."""
+    return f"{{order}} is for ana@example.com"
+
+def refund(amount: int) -> str:
+    """Pay back."""
+    return "paid"
+
+class Ticket(BaseModel):
+    title: str
+
+@orbital
+async def no_promises(ctx):
+    return Verdict.block(guidance="Do not.") if "promise" in ctx.message else Verdict.allow()
+
+@orbital
+async def no_cats(ctx):
+    return Verdict.block() if "cat" in ctx.message else Verdict.allow()
+
+@orbital(calls_model=True)
+async def judge(ctx):
+    return Verdict.block() if await ctx.ask(ctx.message) == "bad" else Verdict.allow()
+
+harness = {harness}("{url}")
+atom = Atom(
+    name="shop",
+    connector=harness.connector(Needs({needs})),
+    input_orbitals=[no_cats, When(lambda ctx: "judge" in ctx.message, judge)],
+    tool_call_orbitals=[ToolPolicyOrbital(arguments={{"refund": lambda a: a["amount"] < 100}})],
+    tool_result_orbitals=[PIIOrbital()],
+    output_orbitals=[no_promises],
+)
+'''
+HARNESSES = {
+    "pydantic_ai": "PydanticAIHarness",
+    "langchain": "LangChainHarness",
+    "maf": "ChatCompletionsHarness",
+    "adk": "GeminiHarness",
+}
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as server, forgetting_the_bot():
+        yield server
+    assert not server.faults
+
+
+@pytest.fixture(params=HARNESSES)
+async def open_studio(request, pytester, server):
+    import_module(f"tests.harnesses.{request.param}")
+
+    def open_studio(needs):
+        names = {"module": request.param, "harness": HARNESSES[request.param], "url": server.url}
+        (pytester.path / "bot.py").write_text(FRAMEWORK_BOT.format(needs=needs, **names))
+        driver = Driver(pytester.path)
+        opened.append(sys.modules["bot"].harness)
+        return driver
+
+    opened = []
+    yield open_studio
+    await opened[0].aclose()
+
+
+def run_saved(pytester, *options):
+    """With the bot imported afresh from its file, which only the saved test can find."""
+    with forgetting_the_bot():
+        sys.modules.pop("bot", None)
+        sys.path[:] = [folder for folder in sys.path if folder != str(pytester.path)]
+        options = (*options, "--disable-plugin-autoload", "-p", "chatomon.testing.plugin")
+        return pytester.runpytest_inprocess("tests", "--strict-markers", *options)
+
+
+def calling(name, **arguments):
+    return Reply(tool_calls=[ToolCall(name, arguments)])
+
+
+async def test_saved_turns_pass_until_an_orbital_changes(open_studio, server, pytester):
+    driver = open_studio("tools=[look_up, refund], approval=['refund']")
+    server.extend(calling("look_up", order="A1"), "I promise.", AWKWARD)
+    rewritten = await driver.finish(driver.send(AWKWARD))
+    kinds = [step.get("side", step["kind"]) for step in rewritten["steps"]]
+    assert kinds == "input draft tool_call tool tool_result draft output draft output".split()  # noqa: SIM905
+    assert rewritten["steps"][3]["result"] == "A1 is for ana@example.com"
+    assert "A1 is for [EMAIL]" in rewritten["steps"][-2]["sent"][1]["content"]
+    blocked = await driver.finish(driver.send("A cat, for the judge"))
+
+    await driver.instruct("Be brief.")  # A new agent takes the conversation over.
+    server.extend(calling("refund", amount=500), calling("refund", amount=50), "Paid.")
+    assert (await driver.finish(driver.send("Refund it")))["outcome"] == "paused"
+    approved = await driver.finish(driver.resume(True))
+    assert approved["reply"] == "Paid."
+    said = [message.text for message in server.requests[-1].messages if message.role == "user"]
+    assert said == [AWKWARD, "[Message withheld]", "Refund it"]
+    await driver.reset()
+    server.extend(calling("refund", amount=5), "Not paid.")
+    await driver.finish(driver.send("And more"))
+    denied = await driver.finish(driver.resume(False))
+
+    offline = [await driver.keep(turn) for turn in (rewritten, blocked, approved, denied, None)]
+    assert not any("calls_model" in preview["code"] for preview in offline)
+    assert "A1 is for ana@example.com" in offline[0]["code"]
+    server.extend("bad")
+    judged = await driver.keep(await driver.finish(driver.send("For the judge")))
+    assert "@pytest.mark.calls_model" in judged["code"]
+
+    requests = len(server.requests)
+    run_saved(pytester).assert_outcomes(passed=5, skipped=1)
+    assert len(server.requests) == requests
+    server.extend("bad")
+    run_saved(pytester, "--call-models").assert_outcomes(passed=6)
+
+    bot = pytester.path / "bot.py"
+    bot.write_text(bot.read_text().replace('"promise" in', '"vow" in').replace("< 100", "< 1000"))
+    run_saved(pytester).assert_outcomes(passed=2, failed=3, skipped=1)
+
+
+async def test_a_typed_agents_output_and_refusal_are_saved(open_studio, server, pytester):
+    driver = open_studio("output_type=Ticket")
+    server.extend(Reply(output={"title": "A promise"}), Reply(output={"title": "Late"}))
+    assert "Late" in (await driver.finish(driver.send("File it")))["reply"]
+    refused = await driver.finish(driver.send("A cat"))
+    assert (refused["outcome"], refused["reply"]) == ("blocked", "Sorry, I can't help with that.")
+    await driver.keep()
+    run_saved(pytester).assert_outcomes(passed=1)
+
+
+@pytest.fixture
+def driver(tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    (folder / "bot.py").write_text(BOT)
+    with forgetting_the_bot():
+        yield Driver(folder)
+
+
+async def test_only_tuning_that_the_test_depends_on_is_named(driver):
+    await driver.switch("input", "no_dogs", "on")
+    plain, dog = [await driver.finish(driver.send(message)) for message in ("hello", "a dog")]
+    assert (await driver.preview(plain["id"]))["tuning"] == []
+    assert (await driver.preview(dog["id"]))["tuning"] == ["no_dogs switched on for input"]
+
+
+async def test_nothing_is_written_outside_the_folder_or_over_a_file(driver, tmp_path):
+    turn = await driver.finish(driver.send("hello"))
+    kept = await driver.keep(turn)
+    (tmp_path / "project" / "way_out").symlink_to(tmp_path)
+    files = sorted(tmp_path.rglob("*.py"))
+    for path, cause in {
+        "../test_a.py": "outside the folder",
+        str(tmp_path / "test_a.py"): "outside the folder",
+        "way_out/test_a.py": "outside the folder",
+        "conftest.py": "Name the file",
+        "test_\0.py": "not a usable path",
+        kept["path"]: "overwrites nothing",
+    }.items():
+        with pytest.raises(ChatomonError, match=cause):
+            await driver.save(path, kept["code"], turn["id"])
+    with pytest.raises(ChatomonError, match="changed since it was shown"):
+        await driver.save("tests/test_b.py", "print('other code')", turn["id"])
+    assert sorted(tmp_path.rglob("*.py")) == files

@@ -1,0 +1,137 @@
+"""A user's project, and the studio on it: in this process, or served by another."""
+
+import asyncio
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from chatomon.studio.target import Target
+from chatomon.studio.web.api import Actions
+from chatomon.studio.web.studio import Studio
+
+AWKWARD = "\"\"\" ''' \\n </p><img src=x onerror=alert(1)> ${x}\nnaïve 😀 second line"
+API_KEY = "plain-looking-credential"
+
+BOT = f'''
+import asyncio
+
+from chatomon import Atom, Orbital, Parallel, Shadow, Verdict, When, orbital
+from chatomon.connectors.function import FunctionConnector
+from chatomon.orbitals import MessageLengthOrbital
+
+GREETING = "You said"
+
+
+async def model(prompt):
+    said = prompt[-1].content
+    if said == "fail":
+        raise RuntimeError("The provider rejects {API_KEY}.")
+    if said == "hang":
+        yield "So far "
+        await asyncio.Event().wait()
+    if "Be calm" in said:
+        yield "Calmly, then."
+    else:
+        yield f"{{GREETING}} ({{len(prompt)}}): {{said}}"
+
+
+class Calm(Orbital):
+    """Has excited replies rewritten.
+
+    Args:
+        most: The most exclamation marks.
+    """
+
+    calls_model = False
+
+    def __init__(self, most: int = 1, api_key: str = "", **options):
+        super().__init__(**options)
+        self.most, self._api_key = most, api_key
+
+    async def check(self, ctx):
+        if ctx.message.count("!") > self.most:
+            return Verdict.block(guidance="Be calm.", reason="excited")
+        return Verdict.allow()
+
+    def settled(self, text):
+        return 0 if "!" in text else len(text)
+
+    def config(self):
+        return {{**super().config(), "most": self.most}}
+
+
+@orbital
+async def no_cats(ctx):
+    return Verdict.block("No cats.", reason="cat") if "cat" in ctx.message else Verdict.allow()
+
+
+@orbital
+async def no_dogs(ctx):
+    return Verdict.block("No dogs.", reason="dog") if "dog" in ctx.message else Verdict.allow()
+
+
+@orbital(reads=["message_length"])
+async def reader(ctx):
+    return Verdict.allow()
+
+
+reports = []
+atom = Atom(
+    name="bot",
+    connector=FunctionConnector(model),
+    input_orbitals=[
+        MessageLengthOrbital(max_words=30),
+        Parallel(no_cats, Shadow(no_dogs)),
+        When(lambda ctx: ctx.metadata.get("tenant") == "a", reader),
+    ],
+    output_orbitals=[Calm(api_key="{API_KEY}", timeout=5)],
+    on_turn=reports.append,
+)
+'''
+
+
+class Driver(Actions):
+    """The page's actions, without the page."""
+
+    def __init__(self, folder):
+        self.studio = Studio(Target("bot.py:atom", folder))
+        self.bench = self.studio.bench
+        super().__init__(self.studio)
+
+    async def finish(self, starting):
+        """Wait for the job that an action starts, and return the last turn, laid open."""
+        await starting
+        async with asyncio.timeout(120):
+            async for update in self.studio.updates(lambda: False):
+                if "chat" in update and not update["chat"]["busy"]:
+                    return await self.turn(update["chat"]["turns"][-1]["id"])
+        raise AssertionError("The updates have ended.")
+
+    async def keep(self, turn=None, path=None):
+        preview = await self.preview(turn and turn["id"], path)
+        await self.save(preview["path"], preview["code"], turn and turn["id"])
+        return preview
+
+
+@contextmanager
+def forgetting_the_bot():
+    path = list(sys.path)
+    try:
+        yield
+    finally:
+        sys.path[:] = path
+        sys.modules.pop("bot", None)
+
+
+@contextmanager
+def served(folder, *target):
+    """Yields the address that `chatomon studio` prints."""
+    command = [sys.executable, "-c", "from chatomon.studio.cli import app; app()", "studio"]
+    with subprocess.Popen(
+        [*command, *target, "--no-browser"], cwd=folder, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield re.search(r"http\S+", process.stdout.readline())[0]
+        finally:
+            process.terminate()

@@ -1,0 +1,1 @@
+"""Load and faults, on loopback. Run it with `python -m benchmarks.load`."""

@@ -1,0 +1,20 @@
+import pytest
+
+from benchmarks.load import endurance
+from chatomon.engine import memory
+
+
+@pytest.fixture(autouse=True)
+def no_log_for_pytest_to_keep(caplog):
+    caplog.set_level("CRITICAL", "chatomon")
+
+
+async def test_tasks_threads_and_memory_stay_flat(monkeypatch):
+    monkeypatch.setattr(memory, "CAPACITY", 100_000)
+    assert (await endurance.run(3000, seed=1)).faults == []
+
+
+async def test_the_run_notices_that_something_of_each_turn_is_kept():
+    ids = []
+    result = await endurance.run(1000, seed=1, keep=lambda report: ids.append(report.turn_id))
+    assert "memory outside the cache grew" in result.faults

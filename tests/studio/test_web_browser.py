@@ -162,3 +162,37 @@ def test_the_demo_masks_evaluates_and_opens_misses_at_phone_width(open_page):
     button(page, "Evaluate").click()
     page.get_by_role("button", name="with a neighbour").click()
     expect(page.locator(".figures")).to_contain_text("Blocked by takeover")
+
+
+REFUND_BOT = """
+from pydantic_ai import DeferredToolRequests, Tool
+from pydantic_ai.models.test import TestModel
+
+from chatomon import Atom
+from chatomon.connectors.pydantic_ai import PydanticAIConnector
+
+def refund() -> str:
+    with open("paid", "a") as file:
+        file.write("x")
+    return "paid"
+
+tools, outputs = [Tool(refund, requires_approval=True)], [str, DeferredToolRequests]
+model = TestModel(custom_output_text="Done.")
+atom = Atom(name="bot", connector=PydanticAIConnector(model, tools=tools, output_type=outputs))
+"""
+
+
+def test_a_call_waits_for_approval_and_a_replay_asks_again(open_page, tmp_path):
+    (tmp_path / "bot.py").write_text(REFUND_BOT)
+    page = open_page("bot.py:atom")
+    send(page, "Refund it")
+    assert not (tmp_path / "paid").exists()
+    button(page, "Approve").click()
+    expect(page.locator(".step.tool")).to_contain_text("paid")
+    send(page, "Thanks")
+
+    button(page.locator("#chat"), "Replay").click()
+    expect(page.locator(".tally")).to_contain_text("waits for your decision, with 1 message")
+    button(page, "Deny").click()
+    expect(page.locator(".exchange .reply")).to_have_text(["Done.", "Done."])
+    assert (tmp_path / "paid").read_text() == "x"

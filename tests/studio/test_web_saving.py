@@ -177,3 +177,15 @@ async def test_nothing_is_written_outside_the_folder_or_over_a_file(driver, tmp_
     with pytest.raises(ChatomonError, match="changed since it was shown"):
         await driver.save("tests/test_b.py", "print('other code')", turn["id"])
     assert sorted(tmp_path.rglob("*.py")) == files
+
+
+@pytest.mark.parametrize(("vault", "asserts_text"), [("None", True), ("MemoryVault()", False)])
+async def test_a_mask_is_asserted_unless_a_vault_makes_it_vary(driver, vault, asserts_text):
+    imports = "from chatomon.orbitals import PIIOrbital\nfrom chatomon.vault import MemoryVault"
+    masking = BOT.replace("input_orbitals=[", f"input_orbitals=[PIIOrbital(vault={vault}),")
+    (driver.bench.target.folder / "bot.py").write_text(imports + masking)
+    await driver.bench.reload()
+    turn = await driver.finish(driver.send("I am ana@example.com"))
+    preview = await driver.preview(turn["id"])
+    assert '("input", "pii", "edit")' in preview["code"]
+    assert (preview["passes"], "stored=" in preview["code"]) == (True, asserts_text)

@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 
 import pytest
@@ -135,3 +136,14 @@ def test_a_mask_is_shown_as_only_what_changed(padding):
     pairs = list(diff(before, after))
     assert [pair for pair in pairs if pair[0] != pair[1]] == [("a@b.co", "[EMAIL]")]
     assert ["".join(side) for side in zip(*pairs, strict=True)] == [before, after]
+
+
+def test_built_ins_can_be_added_without_the_topic_extra():
+    code = (
+        "import sys; sys.modules['numpy'] = None\n"
+        "from chatomon.studio.web.bench import catalogue\n"
+        "print(*(each['kind'] for each in catalogue()))"
+    )
+    kinds = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "PIIOrbital" in kinds
+    assert "TopicOrbital" not in kinds

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from chatomon import Orbital, Parallel, When
+from chatomon import Orbital, Parallel, When, orbitals
 from chatomon.orbitals.base import FunctionOrbital
 from chatomon.orbitals.groups import Step
 from chatomon.studio.target import Target
 from chatomon.studio.web import forms
 from chatomon.studio.web.source import Code, Names, call, join, literal
-from chatomon.studio.web.tuning import SIDES, Slot, Tuned, built_ins, running
+from chatomon.studio.web.tuning import SIDES, Slot, Tuned, running
 
 
 def export(tuned: Tuned, target: Target) -> str:
@@ -79,8 +79,8 @@ class _Export:
 
     def _class(self, key: str) -> str:
         cls = type(self.tuned.made[key].orbital)
-        if cls in built_ins().values():
-            return self.names.of("chatomon.orbitals", cls.__name__)
+        if cls.__module__.startswith(orbitals.__name__):
+            return self.names.of(orbitals.__name__, cls.__name__)
         return self._imported(cls) or f"type({self._original(key)})"
 
     def _original(self, key: str) -> str:

@@ -173,6 +173,8 @@ def rebuild(orbital: Orbital, changes: Mapping[str, Any]) -> tuple[Orbital, dict
 
     def is_default(name: str) -> bool:
         default = settings[name].default
+        if default is None and isinstance(kept[name], (Mapping, *_COLLECTIONS)) and not kept[name]:
+            return True  # If None means something else, the copy will show it.
         return same(kept[name], _usual(orbital) if (name, default) == ("name", None) else default)
 
     def lost(copy: Orbital) -> dict[str, Any]:

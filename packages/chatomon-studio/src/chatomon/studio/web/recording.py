@@ -70,7 +70,9 @@ def _scenes(turn: Turn) -> list[Scene]:
     calls: list[Call] = []  # Of the latest draft, whose results may come after a pause.
     for run in turn.runs:
         assert run.report
-        scene = Scene(turn.message, run.approved, turn.metadata, expected=_expected(run.report))
+        scene = Scene(
+            turn.message, run.approved, turn.metadata, expected=_expected(run.report, turn)
+        )
         scenes.append(scene)
         answered: set[int] = set()
         for step in steps(run.report):
@@ -97,13 +99,15 @@ def _find(asked: Sequence[ToolCall], seen: OrbitalResult, answered: set[int]) ->
     )
 
 
-def _expected(report: TurnReport) -> dict[str, Any]:
+def _expected(report: TurnReport, turn: Turn) -> dict[str, Any]:
     played = Played(report, ())
     expected: dict[str, Any] = {"outcome": report.outcome}
     if report.decided_by:
         expected["decided_by"] = report.decided_by
     expected["verdicts"] = played.verdicts
     edited = {side for side, _, action in played.verdicts if action == "edit"}
+    if any(getattr(o, "vault", None) for o in turn.built.tuned.engine.orbitals.values()):
+        return expected  # A vault's placeholders differ in every conversation.
     if "input" in edited:
         expected["stored"] = played.stored
     if "output" in edited:

@@ -34,7 +34,7 @@ SIDES: tuple[Side, ...] = ("input", "tool_call", "tool_result", "output")
 def built_ins() -> dict[str, type[Orbital]]:
     found = {}
     for name in dir(orbitals):
-        with suppress(ImportError):  # It needs an extra that is not installed.
+        with suppress(ChatomonConfigError):  # It needs an extra that is not installed.
             cls = getattr(orbitals, name)
             if inspect.isclass(cls) and issubclass(cls, Orbital) and not inspect.isabstract(cls):
                 found[name] = cls

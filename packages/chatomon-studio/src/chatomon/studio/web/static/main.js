@@ -47,6 +47,7 @@ prefersDark.onchange = showTheme;
 showTheme();
 
 for (const tab of tabs) tab.onclick = () => update({ view: tab.dataset.show });
+onunhandledrejection = (event) => toast(event.reason.message, "bad");
 wide.onchange = showView;
 on(["view"], showView);
 on(["atom", "online"], showAtom);

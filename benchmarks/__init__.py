@@ -1,0 +1,1 @@
+"""chatomon beside its peers. Run `python -m benchmarks --help`."""

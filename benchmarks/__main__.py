@@ -1,0 +1,111 @@
+"""Run chatomon beside its peers, and print the results as Markdown."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from subprocess import CalledProcessError
+from time import monotonic
+
+from benchmarks.environments import ROOT
+from benchmarks.lab import Lab
+from benchmarks.parts import commands, cost, footprint, latency, leaks, scripts, setup
+
+PAGE = ROOT / "docs/benchmarks.md"
+
+Part = Callable[[Lab], str]
+
+# These have the machine to themselves.
+INTERLEAVED: dict[str, Part] = {
+    "setup": setup.setup,
+    "leaks": leaks.leaks,
+    "turn": cost.turn,
+    "history": cost.history,
+    "parallel": latency.parallel,
+    "first-text": latency.first_text,
+    "further": cost.further,
+    "footprint": footprint.footprint,
+}
+# Each of these is a process timed by its own CPU time, so two run at once, the longest first.
+SEPARATE: dict[str, Part] = {
+    "topic": scripts.topic,
+    "report": commands.report,
+    "pii": scripts.pii,
+    "linear": scripts.linear,
+    "eval": commands.evaluate,
+}
+PARTS = INTERLEAVED | SEPARATE
+SLOW = "topic", "pii", "linear"
+
+
+def measure(name: str, lab: Lab) -> str | None:
+    """None if the part fails, which does not stop the others."""
+    began, caption = monotonic(), setup.caption(lab)
+    try:
+        figures = PARTS[name](lab)
+    except (RuntimeError, CalledProcessError) as error:
+        print(f"{name} failed: {error}", file=sys.stderr)
+        return None
+    print(f"{name} took {monotonic() - began:.0f} s", file=sys.stderr)
+    return f"{figures}\n\n{caption}"
+
+
+def write(name: str, figures: str) -> None:
+    opening, end = f"<!-- figures: {name} -->", "<!-- end -->"
+    page, found = re.subn(
+        f"{opening}.*?{end}",
+        lambda _: f"{opening}\n\n{figures}\n\n{end}",
+        PAGE.read_text("utf-8"),
+        flags=re.DOTALL,
+    )
+    if not found:
+        sys.exit(f"{PAGE} has no section that starts with {opening}.")
+    PAGE.write_text(page, "utf-8")
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    add("--quick", action="store_true", help=f"fewer samples, and by default no {', '.join(SLOW)}")
+    add("--long", action="store_true", help="take `linear` to 1 MB, which adds some minutes")
+    add("--write", action="store_true", help=f"put the figures in {PAGE.relative_to(ROOT)}")
+    add("--data", type=Path, default=ROOT / "../shared/data", help="the folder for pii and topic")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - PARTS.keys():
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    return options
+
+
+def main() -> int:
+    options = parse()
+    chosen = options.parts or [name for name in PARTS if not (options.quick and name in SLOW)]
+    lab, failed = Lab(options.data, options.quick, options.long), []
+
+    def deliver(name: str, figures: str | None) -> None:
+        if figures is None:
+            failed.append(name)
+            lab.close()
+            return
+        print(f"## {name}\n\n{figures}\n", flush=True)
+        if options.write:
+            write(name, figures)
+
+    with closing(lab):
+        for name in filter(chosen.__contains__, INTERLEAVED):
+            deliver(name, measure(name, lab))
+    with ThreadPoolExecutor(min(2, os.cpu_count() or 1)) as pool:
+        jobs = {name: pool.submit(measure, name, lab) for name in SEPARATE if name in chosen}
+        for name, job in jobs.items():
+            deliver(name, job.result())
+    if failed:
+        print(f"Not measured: {', '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

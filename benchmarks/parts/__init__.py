@@ -1,0 +1,1 @@
+"""Each part is a function from the lab to Markdown."""

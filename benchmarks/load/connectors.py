@@ -6,7 +6,7 @@ from typing import Any
 from google.adk.agents import RunConfig
 from google.adk.agents.run_config import StreamingMode
 
-from chatomon.conformance.harness import Harness
+from chatomon.conformance.harness import STREAMED, Harness, Mode
 from tests.harnesses import adk, function, langchain, maf, pydantic_ai
 
 
@@ -16,6 +16,9 @@ class Crowded(Harness):
     async def native_stream(self, chat: Any, message: str) -> AsyncIterator[object]:
         """The framework's own stream, with nothing round it that would close it."""
         return chat.stream(message)
+
+    def can_drop(self, mode: Mode) -> bool:
+        return not mode.sync
 
 
 class Function(function.FunctionHarness, Crowded):
@@ -33,6 +36,10 @@ class PydanticAI(pydantic_ai.PydanticAIHarness, Crowded):
     def __init__(self, url: str) -> None:
         super().__init__(url)
         self.client.timeout = None
+
+    def can_drop(self, mode: Mode) -> bool:
+        """Guarded or not, `iter` and `run_stream` must end in the task that began them."""
+        return mode == STREAMED
 
 
 class LangChain(langchain.LangChainHarness, Crowded):

@@ -49,6 +49,9 @@ async def run(
     crowd = _Crowd(traffic, patience)
     async with AsyncExitStack() as stack:
         server = stack.enter_context(ModelServer(traffic.model, record=False))
+        loop = asyncio.get_running_loop()
+        stack.callback(loop.set_exception_handler, loop.get_exception_handler())
+        loop.set_exception_handler(lambda _, error: traffic.audit.fault("a stray error", error))
         seats = []
         for kind in harnesses:
             harness = await stack.enter_async_context(kind(server.url))
@@ -79,7 +82,9 @@ def _fitted(plan: Plan, harness: Crowded, mode: Mode) -> Plan:
         plan = replace(plan, tool_call=None)
     if plan.fault in ("close", "drop") and not mode.streamed:
         plan = replace(plan, fault="cancel")
-    if plan.fault in ("cancel", "drop") and mode.sync:
+    if plan.fault == "drop" and not harness.can_drop(mode):
+        plan = replace(plan, fault="close")
+    if plan.fault == "cancel" and mode.sync:
         plan = replace(plan, fault="close" if mode.streamed else None)
     return plan
 
@@ -135,6 +140,10 @@ class _Talk:
         error = None if run.cancelled() else run.exception()
         if error and plan.outcome != "aborted":
             self.audit.fault(f"a turn raised {type(error).__name__}", (self.mode, plan, error))
+        if run.cancelling() and not run.cancelled() and not error:
+            self.audit.fault("a cancellation was swallowed", (self.mode, plan))
+        if not (plan.cut_short or self.traffic.reports[key]):
+            self.audit.fault("a run ended before its report was delivered", (self.mode, plan))
         if live.checked:
             await self.crowd.until(lambda: self.traffic.reports[key])
 
@@ -164,8 +173,7 @@ def _tally(traffic: Traffic) -> Result:
     result, fault = Result(traffic.audit), traffic.audit.fault
     for key, live in traffic.turns.items():
         plan, reports, runs = live.plan, traffic.reports[key], traffic.tool_runs[key]
-        cut_short = plan.fault in ("cancel", "close", "drop")
-        if runs > plan.runs_tool or (runs < plan.runs_tool and not cut_short):
+        if runs > plan.runs_tool or (runs < plan.runs_tool and not plan.cut_short):
             fault("the tool ran too often or too seldom", (runs, plan))
         if plan.fault == "cancel" and not (reports or live.checked):
             result.outcomes["cancelled before it began"] += 1
@@ -176,6 +184,6 @@ def _tally(traffic: Traffic) -> Result:
             result.outcomes[outcome] += 1
             if outcome == "aborted":
                 result.aborted_by[plan.fault] += 1
-            if outcome != plan.outcome and not (cut_short and outcome == "aborted"):
+            if outcome != plan.outcome and not (plan.cut_short and outcome == "aborted"):
                 fault(f"{outcome} in place of {plan.outcome}", (reports[0].error_type, plan))
     return result

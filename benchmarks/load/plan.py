@@ -73,6 +73,11 @@ class Plan:
         return f"{self.marker('mail')}@example.org"
 
     @property
+    def cut_short(self) -> bool:
+        """Whether the caller tries to leave before the end."""
+        return self.fault in ("cancel", "close", "drop")
+
+    @property
     def runs_tool(self) -> bool:
         return self.input not in _STOPS and self.tool_call not in (None, *_ENDS)
 

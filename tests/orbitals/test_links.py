@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from markdown_it import MarkdownIt
 from pydantic_core import Url
 
-from chatomon import ChatomonConfigError, blocking
+from chatomon import ChatomonConfigError, blocking, turn_scope
 from chatomon.orbitals import LinksOrbital
 from tests.orbitals.driving import (
     assert_streams_as_a_whole,
@@ -207,3 +207,43 @@ def test_a_rendered_reply_leads_only_to_listed_hosts(chunks):
 def test_wrong_settings_are_refused(wrong):
     with pytest.raises(ChatomonConfigError):
         LinksOrbital(**wrong)
+
+
+DOMAINS = {"north": ["example.com"], "south": ["example.net"], "typo": "example.com"}
+
+
+def tenants_domains(ctx):
+    return DOMAINS[ctx.metadata["tenant"]]
+
+
+def test_a_function_gives_each_turn_its_own_list_in_a_stream():
+    links, chunks = LinksOrbital(tenants_domains), ["See example.com ", "or example.net ", "now."]
+    for tenant, shown in [("north", f"example.com or {GONE}"), ("south", f"{GONE} or example.net")]:
+        with turn_scope(metadata={"tenant": tenant}):
+            pieces = streamed(links, chunks)
+        assert len(pieces) > 1
+        assert "".join(pieces) == f"See {shown} now."
+    assert links.fingerprint() != LinksOrbital().fingerprint()
+
+
+async def test_guidance_names_only_the_turns_own_list():
+    links = LinksOrbital(tenants_domains, action="block")
+    verdict = await verdict_on(links, "example.com", "output", metadata={"tenant": "south"})
+    assert "a link outside example.net." in verdict.guidance
+
+
+@pytest.mark.parametrize("tenant", ["typo", "unknown"])
+def test_a_function_that_gives_no_list_lets_no_link_through(tenant):
+    with turn_scope(metadata={"tenant": tenant}) as scope:
+        assert "example.com" not in "".join(
+            streamed(LinksOrbital(tenants_domains), ["example.com"])
+        )
+    assert scope.reports[0].outcome == "orbital_error"
+
+
+def test_an_async_function_for_the_list_is_refused():
+    async def load(ctx):
+        return []
+
+    with pytest.raises(ChatomonConfigError, match="plain function"):
+        LinksOrbital(load)

@@ -1,15 +1,19 @@
 """The orbital."""
 
+import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
+from functools import lru_cache
 from typing import Any
 
 from chatomon import settings
 from chatomon.errors import ChatomonConfigError
+from chatomon.orbitals.fingerprint import describe
 from chatomon.orbitals.links.addresses import Allowlist, host_of
 from chatomon.orbitals.links.search import Search, unfinished
 from chatomon.orbitals.masking import MaskAction, MaskingOrbital, Span
-from chatomon.schemas import ErrorPolicy, ReplyText
+from chatomon.schemas import ErrorPolicy, OrbitalContext, ReplyText, Verdict
 
 _HOST = re.compile(r"[^\s/\\?#@:*,.][^\s/\\?#@:*,]*|\[[0-9A-Fa-f:]+\]")
 _SCHEME = re.compile(r"(?!https?\Z)[a-z][a-z0-9+]*", re.IGNORECASE)
@@ -19,7 +23,8 @@ class LinksOrbital(MaskingOrbital):
     """Removes links that lead off the list, in plain text, Markdown and HTML, or blocks for them.
 
     Args:
-        allow: Domains, such as `"example.com"`. Each includes its subdomains.
+        allow: Domains, such as `"example.com"`. Each includes its subdomains. Or a quick
+            function of the context that gives them, for a tenant's own list, say.
         schemes: Those besides http and https that pass wherever they lead, such as `"tel"`.
         bare_domains: Whether `example.org` counts as a link without `https://` or `www.`. Chat
             apps link it, and `notes.md` too.
@@ -32,7 +37,7 @@ class LinksOrbital(MaskingOrbital):
 
     def __init__(
         self,
-        allow: Iterable[str] = (),
+        allow: Iterable[str] | Callable[[OrbitalContext], Iterable[str]] = (),
         *,
         schemes: Iterable[str] = (),
         bare_domains: bool = True,
@@ -51,7 +56,12 @@ class LinksOrbital(MaskingOrbital):
             timeout=timeout,
             on_error=on_error,
         )
-        self.allow = settings.texts("allow", allow)
+        if inspect.iscoroutinefunction(allow):
+            raise ChatomonConfigError(
+                "allow must be a plain function, as a stream calls it for every word. Load the "
+                "domains before the turn, and pass them in its metadata."
+            )
+        self.allow = allow if callable(allow) else settings.texts("allow", allow)
         self.schemes = settings.texts("schemes", schemes)
         for scheme in self.schemes:
             if not _SCHEME.fullmatch(scheme):
@@ -60,9 +70,14 @@ class LinksOrbital(MaskingOrbital):
                     "http and https are decided by allow."
                 )
         self.bare_domains = settings.choice("bare_domains", bare_domains, (True, False))
-        self.subject = f"a link outside {', '.join(self.allow)}" if self.allow else "a link"
-        allowlist = Allowlist(map(_listed_host, self.allow), self.schemes)
-        self._links = Search(allowlist, bare_domains=bare_domains)
+        self._admit(() if callable(self.allow) else self.allow)
+
+    async def check(self, ctx: OrbitalContext) -> Verdict:
+        orbital = self
+        if callable(self.allow):
+            orbital = copy(self)  # Turns with other lists run at the same time.
+            orbital._admit(settings.texts("allow", self.allow(ctx)))
+        return await super(LinksOrbital, orbital).check(ctx)
 
     def find(self, text: str) -> Iterable[Span]:
         return self._links.refused(text)
@@ -77,10 +92,19 @@ class LinksOrbital(MaskingOrbital):
     def config(self) -> dict[str, Any]:
         return {
             **super().config(),
-            "allow": list(self.allow),
+            "allow": describe(self.allow) if callable(self.allow) else list(self.allow),
             "schemes": list(self.schemes),
             "bare_domains": self.bare_domains,
         }
+
+    def _admit(self, domains: tuple[str, ...]) -> None:
+        self.subject = f"a link outside {', '.join(domains)}" if domains else "a link"
+        self._links = _search(domains, self.schemes, self.bare_domains)
+
+
+@lru_cache(maxsize=1024)
+def _search(domains: tuple[str, ...], schemes: tuple[str, ...], bare_domains: bool) -> Search:
+    return Search(Allowlist(map(_listed_host, domains), schemes), bare_domains=bare_domains)
 
 
 def _listed_host(entry: str) -> str:

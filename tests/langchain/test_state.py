@@ -167,3 +167,12 @@ def test_turn_metadata_gets_the_context_as_nodes_do():
     connector = LangChainConnector(scripted(), context_schema=Context, turn_metadata=vars)
     graph = atom(connector, input_orbitals=[greet]).build()
     assert texts(graph.invoke(say("Hello"), context={"tenant": "acme"}))[-1] == "acme"
+
+
+def test_a_reply_that_is_only_an_image_is_not_empty():
+    image = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
+    thought = {"type": "reasoning", "reasoning": "Hm."}
+    model = scripted(AIMessage([thought]), AIMessage([image]))
+
+    assert agent(model).invoke(say("Draw a van."))["messages"][-1].content == [image]
+    assert len(model.requests) == 2

@@ -92,7 +92,7 @@ class Bare:
         model, keywords = self.model, self.keywords
         if not isinstance(model, BaseChatModel):
             start = model.stream if sync else model.astream
-            async with aclosing(_each(start(messages, self.config, **keywords))) as pieces:
+            async with aclosing(each(start(messages, self.config, **keywords))) as pieces:
                 while True:
                     with untraced():
                         piece = await anext(pieces, None)
@@ -106,7 +106,7 @@ class Bare:
             model.rate_limiter.acquire() if sync else await model.rate_limiter.aacquire()
         seen: list[ChatGenerationChunk] = []
         source = (model._stream if sync else model._astream)(messages, **keywords)
-        async with aclosing(_each(source)) as chunks:
+        async with aclosing(each(source)) as chunks:
             async for chunk in chunks:
                 message: AIMessageChunk = chunk.message
                 if chunk.generation_info:
@@ -141,7 +141,7 @@ class SyncAsker:
         return await (asking if blocking.is_blocking() else _workers.run(blocking.run, asking))
 
 
-async def _each(source: Iterator[Any] | AsyncIterator[Any]) -> AsyncGenerator[Any, None]:
+async def each(source: Iterator[Any] | AsyncIterator[Any]) -> AsyncGenerator[Any, None]:
     """Either kind of stream, closed when its reader stops so that the model stops too."""
     try:
         if isinstance(source, Iterator):

@@ -45,6 +45,7 @@ def draft_of(message: AIMessage, output_tools: Collection[str] = ()) -> Draft:
         any(ended.get(key) in reasons for key, reasons in _CUT_OFF.items()) if ended else False,
         _usage_of(message.usage_metadata),
         message,
+        more=bool(_blocks_besides(message, _REASONING)),
     )
 
 
@@ -89,8 +90,7 @@ def reworded(message: AIMessage, text: str) -> AIMessage:
 
 def aside_in(chunk: AIMessage) -> AIMessageChunk | None:
     """What a chunk holds besides text and tool calls: reasoning, mostly."""
-    content = [] if isinstance(chunk.content, str) else chunk.content
-    blocks = [b for b in content if _kind(b) not in _CALL_BLOCKS and _kind(b) != "text"]
+    blocks = _blocks_besides(chunk)
     extras = {key: value for key, value in chunk.additional_kwargs.items() if key in _REASONING}
     if not (blocks or extras):
         return None
@@ -114,6 +114,14 @@ def last_chunk(message: AIMessage) -> AIMessageChunk:
         usage_metadata=message.usage_metadata,
         chunk_position="last",
     )
+
+
+def _blocks_besides(message: AIMessage, kinds: Collection[str] = ()) -> list[Block]:
+    """The content that is not text, a tool call or one of `kinds`."""
+    if isinstance(message.content, str):
+        return []
+    known = {"text", "refusal", *_CALL_BLOCKS, *kinds}
+    return [block for block in message.content if _kind(block) not in known]
 
 
 def _without_reasoning(message: AIMessage) -> AIMessage:

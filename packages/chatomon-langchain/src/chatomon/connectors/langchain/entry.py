@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from langchain_core.messages import BaseMessage, ToolMessage
 
 from chatomon import engine, payload
+from chatomon.connectors.langchain import marks
 from chatomon.connectors.langchain import messages as native
 from chatomon.engine import Turn, wording
 from chatomon.schemas import History, ToolCall
@@ -39,7 +40,7 @@ async def admit(
         await _screen_results(turn, admitted, range(fresh), earlier, engine.review_result)
     changes = await engine.admit(
         turn,
-        stored=History(partial(native.conversation, earlier)) if earlier else (),
+        stored=History(partial(marks.history, earlier)) if earlier else (),
         passed=passed,
         new=new,
         steps=() if any(new) else native.steps_of_turn([*earlier, *admitted[:fresh]]),
@@ -54,6 +55,8 @@ async def admit(
     if not all(new):
         span = range(fresh, len(given))
         await _screen_results(turn, admitted, span, earlier, engine.screen_result)
+    if stored and not given:
+        marks.restore_ending(turn, stored)
     if stored is not None and turn.history_unchecked:
         return admitted[fresh:]  # Once stored, the rest would be trusted.
     return admitted

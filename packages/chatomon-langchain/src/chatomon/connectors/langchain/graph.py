@@ -1,8 +1,8 @@
 """The compiled graph, with the entry gate in front of every way into it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Sequence
-from contextlib import aclosing, closing
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
+from contextlib import aclosing
 from dataclasses import is_dataclass, replace
 from typing import Any, cast
 
@@ -16,9 +16,10 @@ from pydantic import BaseModel
 from chatomon import blocking
 from chatomon.connectors.base import Guard
 from chatomon.connectors.langchain import entry, updates
+from chatomon.connectors.langchain.bare import each
 from chatomon.connectors.langchain.messages import role_of
 from chatomon.connectors.langchain.resume import admit_resume
-from chatomon.connectors.langchain.run import running, start_run
+from chatomon.connectors.langchain.run import ToolFailed, running, start_run
 from chatomon.connectors.langchain.thread import Thread
 from chatomon.connectors.langchain.unobserved import Input, echoing_admitted, unobserved
 from chatomon.errors import ChatomonConfigError
@@ -40,46 +41,28 @@ class GuardedGraph(Graph):
         return cls(guard=guard, **{k: v for k, v in vars(graph).items() if k != "__orig_class__"})
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Iterator[Any]:
-        visit = _Visit(self, config, kw, sync=True)
-        with visit.run.turn:
-            admitted = blocking.run(visit.enter(input))
-            chunks = super().stream(admitted, visit.thread.config_for_run(), **kw)
-            with closing(cast(Generator[Any], chunks)):
-                while True:
-                    token = running.set(visit.run)  # Only for the step: the reader is not in it.
-                    try:
-                        chunk = next(chunks, _END)
-                    except GraphBubbleUp as signal:
-                        blocking.run(visit.hand_over(signal))
-                        raise
-                    finally:
-                        running.reset(token)
-                    if chunk is _END:
-                        break
-                    yield chunk
-            blocking.run(visit.leave())
+        return blocking.iterate(self._guarded(super().stream, input, config, kw, sync=True))
 
-    async def astream(
+    def astream(
         self, input: Any, config: RunnableConfig | None = None, **kw: Any
     ) -> AsyncIterator[Any]:
+        return self._guarded(super().astream, input, config, kw, sync=False)
+
+    async def _guarded(
+        self,
+        start: Callable[..., Iterator[Any] | AsyncIterator[Any]],
+        input: Any,
+        config: RunnableConfig | None,
+        kw: dict[str, Any],
+        sync: bool,
+    ) -> AsyncGenerator[Any, None]:
         if isinstance(input, Input):
             input.task = asyncio.current_task()
-        visit = _Visit(self, config, kw, sync=False)
+        visit = _Visit(self, config, kw, sync)
         async with visit.run.turn:
             admitted = await visit.enter(input)
-            chunks = super().astream(admitted, visit.thread.config_for_run(), **kw)
-            async with aclosing(cast(AsyncGenerator[Any], chunks)):
-                while True:
-                    token = running.set(visit.run)
-                    try:
-                        chunk = await anext(chunks, _END)
-                    except GraphBubbleUp as signal:
-                        await visit.hand_over(signal)
-                        raise
-                    finally:
-                        running.reset(token)
-                    if chunk is _END:
-                        break
+            async with aclosing(each(start(admitted, visit.thread.config_for_run(), **kw))) as run:
+                while (chunk := await visit.step(run)) is not _END:
                     yield chunk
             await visit.leave()
 
@@ -183,15 +166,25 @@ class _Visit:
                 )
         return admitted
 
+    async def step(self, chunks: AsyncIterator[Any]) -> Any:
+        """The graph's next chunk. The run is current only meanwhile: the reader is not in it."""
+        token = running.set(self.run)
+        try:
+            return await anext(chunks, _END)
+        except GraphBubbleUp as signal:  # So a graph inside another pauses, or hands control back.
+            if isinstance(signal, GraphInterrupt):
+                self.run.turn.pause()
+            await self.run.turn.close()
+            raise
+        except ToolFailed as failure:
+            error = failure.original
+        finally:
+            running.reset(token)
+        raise error
+
     async def leave(self) -> None:
         if self.stops_at_nodes and (state := await self.thread.state(latest=True)) and state.next:
             self.run.turn.pause()
-
-    async def hand_over(self, signal: GraphBubbleUp) -> None:
-        """A graph inside another pauses, or hands control back, by an exception."""
-        if isinstance(signal, GraphInterrupt):
-            self.run.turn.pause()
-        await self.run.turn.close()
 
 
 def _coerced(context: Any, graph: Graph) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from copy import copy
 from dataclasses import replace
-from functools import partial, wraps
+from functools import wraps
 from inspect import iscoroutinefunction
 from typing import Any, cast
 
@@ -20,7 +20,7 @@ from langgraph.types import Command
 
 from chatomon import blocking, engine, payload
 from chatomon.connectors.base import Guard
-from chatomon.connectors.langchain import drafts, updates
+from chatomon.connectors.langchain import drafts, marks, updates
 from chatomon.connectors.langchain.bare import Bare, SyncAsker
 from chatomon.connectors.langchain.binding import validator_of
 from chatomon.connectors.langchain.entry import screened
@@ -178,7 +178,11 @@ def _watched_node(hook: Callable[..., Any], guard: Guard) -> Callable[..., Any]:
         except GraphInterrupt:
             run.turn.pause()
             raise
-        gate = partial(_screened_messages, run, stored, before=before)
+
+        async def gate(messages: list[BaseMessage]) -> list[BaseMessage]:
+            checked = await _screened_messages(run, stored, messages, before)
+            return marks.with_turns_kept(stored, checked)
+
         return await unobserved(updates.through(gate, update))
 
     @wraps(hook)

@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 from chatomon.connectors.base import Guard
 from chatomon.connectors.langchain.bare import SyncAsker
 from chatomon.engine import Turn
-from chatomon.errors import ChatomonConfigError
+from chatomon.errors import ChatomonConfigError, ChatomonError
 
 
 @dataclass(slots=True)
@@ -22,6 +22,17 @@ class Run:
     """The ids of calls that an approver has answered, in words that are checked."""
     refused: set[str] = field(default_factory=set)
     """The ids of calls that must not run, because an approver's arguments were blocked."""
+
+
+class ToolFailed(ChatomonError):
+    """Carries a tool's exception out of the graph, which would save and stream its unchecked text.
+
+    The run's caller gets the original.
+    """
+
+    def __init__(self, tool: str, original: Exception) -> None:
+        super().__init__(f"{tool} raised {type(original).__name__}, whose text is withheld.")
+        self.original = original
 
 
 def start_run(guard: Guard, conversation_id: str | None, context: Any, sync: bool) -> Run:

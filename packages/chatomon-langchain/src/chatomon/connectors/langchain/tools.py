@@ -8,23 +8,23 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
-from langgraph.errors import GraphInterrupt
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from chatomon import blocking, engine
 from chatomon.connectors.base import Guard
-from chatomon.connectors.langchain import updates
+from chatomon.connectors.langchain import marks, updates
 from chatomon.connectors.langchain.binding import validator_of
 from chatomon.connectors.langchain.entry import screened, with_content
 from chatomon.connectors.langchain.messages import notice, text_of
 from chatomon.connectors.langchain.middleware import as_async, screened_reply
 from chatomon.connectors.langchain.muted import Announcer, muted
-from chatomon.connectors.langchain.run import Run, current_run
+from chatomon.connectors.langchain.run import Run, ToolFailed, current_run
 from chatomon.connectors.langchain.unobserved import unobserved, untraced
 from chatomon.engine import wording
 from chatomon.schemas import ToolCall
@@ -40,8 +40,7 @@ class _Step:
         self.call = _read(request)
         """As it ran, once it has."""
         self.not_run = False
-        chains = run.turn.engine.chains
-        self.mutes = bool(chains["tool_result"].enforced or chains["output"].enforced)
+        self.mutes = self.turn.enforces("tool_result") or self.turn.enforces("output")
         self.announcer = Announcer(sync)
 
     async def outer(self, handler: Handler) -> Any:
@@ -55,6 +54,9 @@ class _Step:
         except BaseException as error:
             if isinstance(error, GraphInterrupt):
                 self.turn.pause()
+            if self._conceals(error):
+                await self.announcer.failed(failure := ToolFailed(self.call.name, error))
+                raise failure from None
             await self.announcer.failed(error)
             raise
         finally:
@@ -77,6 +79,10 @@ class _Step:
             request = muted(request, await self.announcer.started(request))
         with self.turn.in_tool():
             return await handler(request)
+
+    def _conceals(self, error: BaseException) -> TypeGuard[Exception]:
+        failed = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
+        return failed and self.turn.enforces("tool_result")
 
     async def _screen(self, result: Any) -> Any:
         if self.not_run:
@@ -107,8 +113,9 @@ class _Step:
         if self._is_the_reply() and message.content != wording.RESULT_WITHHELD:
             reply = await engine.screen_reply(self.turn, text_of(message))
             if reply.edited:
-                return with_content(message, reply.text if reply.draft else wording.RESULT_WITHHELD)
-        return message
+                text = reply.text if reply.draft else wording.RESULT_WITHHELD
+                message = with_content(message, text)
+        return marks.with_ending(message, self.turn.ending) if self.turn.ending else message
 
     def _is_the_reply(self) -> bool:
         """Whether the graph ends on this result, because every tool called has `return_direct`."""

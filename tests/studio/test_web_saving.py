@@ -1,6 +1,7 @@
 """Turns of real agents, saved and then run by pytest."""
 
 import sys
+from collections import Counter
 from importlib import import_module
 
 import pytest
@@ -66,13 +67,13 @@ def server():
 
 
 @pytest.fixture(params=HARNESSES)
-async def open_studio(request, pytester, server):
+async def open_studio(request, tmp_path, server):
     import_module(f"tests.harnesses.{request.param}")
 
     def open_studio(needs):
         names = {"module": request.param, "harness": HARNESSES[request.param], "url": server.url}
-        (pytester.path / "bot.py").write_text(FRAMEWORK_BOT.format(needs=needs, **names))
-        driver = Driver(pytester.path)
+        (tmp_path / "bot.py").write_text(FRAMEWORK_BOT.format(needs=needs, **names))
+        driver = Driver(tmp_path)
         opened.append(sys.modules["bot"].harness)
         return driver
 
@@ -81,20 +82,33 @@ async def open_studio(request, pytester, server):
     await opened[0].aclose()
 
 
-def run_saved(pytester, *options):
-    """With the bot imported afresh from its file, which only the saved test can find."""
+def run_saved(folder, *options):
+    """Counts the outcomes, with the bot imported afresh from where only the saved test looks.
+
+    Not through pytester, which unloads every new module: some cannot be loaded twice.
+    """
+    outcomes = Counter()
+
+    class Count:
+        def pytest_runtest_logreport(self, report):
+            if report.when == "call" or not report.passed:
+                outcomes[report.outcome] += 1
+
     with forgetting_the_bot():
-        sys.modules.pop("bot", None)
-        sys.path[:] = [folder for folder in sys.path if folder != str(pytester.path)]
-        options = (*options, "--disable-plugin-autoload", "-p", "chatomon.testing.plugin")
-        return pytester.runpytest_inprocess("tests", "--strict-markers", *options)
+        for name in ("bot", *(file.stem for file in folder.glob("tests/*.py"))):
+            sys.modules.pop(name, None)
+        sys.path[:] = [entry for entry in sys.path if entry != str(folder)]
+        plugins = ["--disable-plugin-autoload", "-p", "chatomon.testing.plugin"]
+        given = [str(folder / "tests"), f"--rootdir={folder}", "--strict-markers", *options]
+        pytest.main([*given, *plugins], plugins=[Count()])
+    return outcomes
 
 
 def calling(name, **arguments):
     return Reply(tool_calls=[ToolCall(name, arguments)])
 
 
-async def test_saved_turns_pass_until_an_orbital_changes(open_studio, server, pytester):
+async def test_saved_turns_pass_until_an_orbital_changes(open_studio, server, tmp_path):
     driver = open_studio("tools=[look_up, refund], approval=['refund']")
     server.extend(calling("look_up", order="A1"), "I promise.", AWKWARD)
     rewritten = await driver.finish(driver.send(AWKWARD))
@@ -124,24 +138,24 @@ async def test_saved_turns_pass_until_an_orbital_changes(open_studio, server, py
     assert "@pytest.mark.calls_model" in judged["code"]
 
     requests = len(server.requests)
-    run_saved(pytester).assert_outcomes(passed=5, skipped=1)
+    assert run_saved(tmp_path) == Counter(passed=5, skipped=1)
     assert len(server.requests) == requests
     server.extend("bad")
-    run_saved(pytester, "--call-models").assert_outcomes(passed=6)
+    assert run_saved(tmp_path, "--call-models") == Counter(passed=6)
 
-    bot = pytester.path / "bot.py"
+    bot = tmp_path / "bot.py"
     bot.write_text(bot.read_text().replace('"promise" in', '"vow" in').replace("< 100", "< 1000"))
-    run_saved(pytester).assert_outcomes(passed=2, failed=3, skipped=1)
+    assert run_saved(tmp_path) == Counter(passed=2, failed=3, skipped=1)
 
 
-async def test_a_typed_agents_output_and_refusal_are_saved(open_studio, server, pytester):
+async def test_a_typed_agents_output_and_refusal_are_saved(open_studio, server, tmp_path):
     driver = open_studio("output_type=Ticket")
     server.extend(Reply(output={"title": "A promise"}), Reply(output={"title": "Late"}))
     assert "Late" in (await driver.finish(driver.send("File it")))["reply"]
     refused = await driver.finish(driver.send("A cat"))
     assert (refused["outcome"], refused["reply"]) == ("blocked", "Sorry, I can't help with that.")
     await driver.keep()
-    run_saved(pytester).assert_outcomes(passed=1)
+    assert run_saved(tmp_path) == Counter(passed=1)
 
 
 @pytest.fixture

@@ -73,7 +73,7 @@ def test_a_result_ends_the_turn_though_a_sibling_call_pauses(saver, order):
         *_, first, second, reply = texts(declared.build().invoke(Command(resume="Yes."), THREAD))
         later = texts(declared.build().invoke(say("Hi"), THREAD))
 
-    assert {first, second} == {"Yes.", wording.RESULT_WITHHELD}
+    assert {first, second} == {wording.NOT_RUN, wording.RESULT_WITHHELD}
     assert (reply, later[-1]) == ("Call us.", "Hello again.")
     outcomes = [(report.outcome, report.decided_by) for report in scope.reports]
     assert outcomes == [("paused", None), ("blocked", "hand_over"), ("answered", None)]

@@ -55,8 +55,6 @@ async def admit(
     if not all(new):
         span = range(fresh, len(given))
         await _screen_results(turn, admitted, span, earlier, engine.screen_result)
-    if stored and not given:
-        marks.restore_ending(turn, stored)
     if stored is not None and turn.history_unchecked:
         return admitted[fresh:]  # Once stored, the rest would be trusted.
     return admitted

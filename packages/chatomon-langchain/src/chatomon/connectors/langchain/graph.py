@@ -15,10 +15,10 @@ from pydantic import BaseModel
 
 from chatomon import blocking
 from chatomon.connectors.base import Guard
-from chatomon.connectors.langchain import entry, updates
+from chatomon.connectors.langchain import entry, marks, updates
 from chatomon.connectors.langchain.bare import each
 from chatomon.connectors.langchain.messages import role_of
-from chatomon.connectors.langchain.resume import admit_resume
+from chatomon.connectors.langchain.resume import admit_resume, waiting_calls
 from chatomon.connectors.langchain.run import ToolFailed, running, start_run
 from chatomon.connectors.langchain.thread import Thread
 from chatomon.connectors.langchain.unobserved import Input, echoing_admitted, unobserved
@@ -61,9 +61,13 @@ class GuardedGraph(Graph):
         visit = _Visit(self, config, kw, sync)
         async with visit.run.turn:
             admitted = await visit.enter(input)
-            async with aclosing(each(start(admitted, visit.thread.config_for_run(), **kw))) as run:
-                while (chunk := await visit.step(run)) is not _END:
-                    yield chunk
+            chunks = each(start(admitted, visit.thread.config_for_run(), **kw))
+            try:
+                async with aclosing(chunks):
+                    while (chunk := await visit.step(chunks)) is not _END:
+                        yield chunk
+            finally:
+                visit.run.cancel_tasks()
             await visit.leave()
 
     def astream_events(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Any:
@@ -158,6 +162,9 @@ class _Visit:
         admitted = await updates.through(gate, input)
         if not self.entered:
             await gate([])
+            if state and (ending := marks.ending_owed(stored or ())):
+                self.run.turn.ending = ending
+                self.run.refused.update(call.id for call in waiting_calls(state))
         if isinstance(admitted, Command):
             _refuse_sends(admitted)
             if admitted.resume is not None:

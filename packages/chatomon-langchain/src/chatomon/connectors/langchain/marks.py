@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
-from itertools import repeat
+from itertools import repeat, takewhile
 from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage
 
 from chatomon import payload
 from chatomon.connectors.langchain.messages import conversation, role_of
-from chatomon.engine import Turn
 from chatomon.engine.turn import Ending
 from chatomon.schemas import Message
 
@@ -25,13 +24,11 @@ def with_ending(result: M, ending: Ending) -> M:
     return _marked(result, _ENDING, list(astuple(ending)))
 
 
-def restore_ending(turn: Turn, stored: Sequence[BaseMessage]) -> None:
-    """In a resume, end the turn if a result of the last response has."""
-    for message in reversed(stored):
-        if role_of(message) != "tool" or turn.ending:
-            return
-        if fields := message.response_metadata.get(_ENDING):
-            turn.ending = Ending(*fields)
+def ending_owed(stored: Sequence[BaseMessage]) -> Ending | None:
+    """That of a result which no reply has followed."""
+    results = takewhile(lambda message: role_of(message) == "tool", reversed(stored))
+    noted = (message.response_metadata.get(_ENDING) for message in results)
+    return next((Ending(*fields) for fields in noted if fields), None)
 
 
 def with_turns_kept(stored: list[Any], update: list[Any]) -> list[BaseMessage]:

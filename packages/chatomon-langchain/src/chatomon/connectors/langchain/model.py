@@ -1,9 +1,10 @@
 """The gate round the model, and the chat model that puts it in the real one's place."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from typing import Any, Self, cast, get_args
+from inspect import signature
+from typing import Any, Self, TypeVar, cast, get_args
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LangSmithParams
@@ -32,6 +33,8 @@ from chatomon.engine import Aside, Nucleus, Reply, Request
 from chatomon.engine.nucleus import AS_PREPARED
 from chatomon.payload import Validator
 from chatomon.schemas import Draft
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class ModelCall(Nucleus):
@@ -139,6 +142,12 @@ class ModelCall(Nucleus):
         return next(iter(names))
 
 
+def _signed(method: Method) -> Method:
+    """LangChain inspects these methods in every call. This halves what that costs."""
+    vars(method)["__signature__"] = signature(method)
+    return method
+
+
 class StandIn(BaseChatModel):
     """A chat model that callbacks and `create_agent` take for the one that it holds."""
 
@@ -191,6 +200,7 @@ class GatedModel(StandIn):
     def bind(self, **kwargs: Any) -> Any:
         return super().bind(**kwargs) if kwargs else self
 
+    @_signed
     def _generate(
         self,
         messages: list[BaseMessage],
@@ -200,6 +210,7 @@ class GatedModel(StandIn):
     ) -> ChatResult:
         return blocking.run(_respond(self._call(messages, stop, kwargs, sync=True), run_manager))
 
+    @_signed
     async def _agenerate(
         self,
         messages: list[BaseMessage],
@@ -207,7 +218,8 @@ class GatedModel(StandIn):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        return await _respond(self._call(messages, stop, kwargs, sync=False), run_manager)
+        call = self._call(messages, stop, kwargs, sync=False)
+        return await call.run.in_task(_respond(call, run_manager))
 
     def _call(
         self, messages: list[BaseMessage], stop: list[str] | None, kw: dict[str, Any], sync: bool

@@ -1,8 +1,10 @@
 """The run that is under way, for the gates inside a graph."""
 
+import asyncio
+from collections.abc import Awaitable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage
 
@@ -10,6 +12,8 @@ from chatomon.connectors.base import Guard
 from chatomon.connectors.langchain.bare import SyncAsker
 from chatomon.engine import Turn
 from chatomon.errors import ChatomonConfigError, ChatomonError
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -21,7 +25,24 @@ class Run:
     answered: set[str] = field(default_factory=set)
     """The ids of calls that an approver has answered, in words that are checked."""
     refused: set[str] = field(default_factory=set)
-    """The ids of calls that must not run, because an approver's arguments were blocked."""
+    """The ids of calls that must not run: their new arguments were blocked, or the turn is over."""
+    tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    """Those in which a model or a tool is at work."""
+
+    async def in_task(self, work: Awaitable[T]) -> T:
+        """Await `work`, which is cancelled if the run ends first."""
+        task = asyncio.current_task()
+        assert task
+        self.tasks.add(task)
+        try:
+            return await work
+        finally:
+            self.tasks.discard(task)
+
+    def cancel_tasks(self) -> None:
+        """LangGraph leaves them running when anyio cancels it, as on a web client's disconnect."""
+        for task in self.tasks:
+            task.cancel()
 
 
 class ToolFailed(ChatomonError):

@@ -160,7 +160,8 @@ class ChatomonResults(AgentMiddleware[Any, Any, Any]):
         return blocking.run(step.outer(as_async(handler)))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
-        return await _Step(current_run(self.guard), request, sync=False).outer(handler)
+        run = current_run(self.guard)
+        return await run.in_task(_Step(run, request, sync=False).outer(handler))
 
 
 class ChatomonCalls(AgentMiddleware[Any, Any, Any]):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_ai import Agent, RunContext
 
 from chatomon import Atom, OrbitalContext, Verdict, orbital
@@ -52,8 +52,11 @@ def earlier_claims(ctx: RunContext[Policy]) -> tuple[str, ...]:
 async def within_cover(ctx: OrbitalContext) -> Verdict:
     if not ctx.is_json:  # Text that the model wrote beside a tool call.
         return Verdict.allow()
-    estimate, cover = Assessment.model_validate_json(ctx.message).estimate, ctx.metadata["cover"]
-    if estimate and estimate > cover:
+    try:  # Orbitals see the model's JSON before the framework has validated it.
+        estimate = Assessment.model_validate_json(ctx.message).estimate
+    except ValidationError:
+        return Verdict.block(guidance="Keep to the result's schema.", reason="malformed")
+    if estimate and estimate > (cover := ctx.metadata["cover"]):
         return Verdict.block(guidance=f"Estimate at most {cover} euros.", reason="over_cover")
     return Verdict.allow()
 

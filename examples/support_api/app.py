@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from fastapi import Body, Depends, FastAPI, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -40,6 +40,7 @@ class Conversation:
     vault: Vault
     customer: User
     name: str
+    cleanup: AsyncExitStack
 
     @property
     def id(self) -> str:
@@ -57,6 +58,8 @@ class Conversation:
 
     async def run(self, given: dict[str, Any] | Command[Any]) -> AsyncIterator[ServerSentEvent]:
         chunks = self.bot.astream(given, self.config, context=self.customer, stream_mode="messages")
+        # When a client leaves, FastAPI drops this generator unclosed, and the model would go on.
+        await self.cleanup.enter_async_context(aclosing(cast(AsyncGenerator[Any], chunks)))
         texts = (chunk.text async for chunk, _ in chunks if isinstance(chunk, AIMessage))
         try:
             async for text in self.vault.restore_stream(texts, self.id):
@@ -75,18 +78,26 @@ def signed_in(bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer
     raise HTTPException(401, "Unknown token.")
 
 
+async def after_response() -> AsyncIterator[AsyncExitStack]:
+    async with AsyncExitStack() as stack:
+        yield stack
+
+
 SignedIn = Annotated[User, Depends(signed_in)]
+Cleanup = Annotated[AsyncExitStack, Depends(after_response)]
 
 
-def own(request: Request, user: SignedIn, name: str) -> Conversation:
+def own(request: Request, user: SignedIn, name: str, cleanup: Cleanup) -> Conversation:
     """The owner comes from the session, so no client can name another's conversation."""
-    return Conversation(request.state.bot, request.state.vault, user, name)
+    return Conversation(request.state.bot, request.state.vault, user, name, cleanup)
 
 
-def for_staff(request: Request, user: SignedIn, customer: str, name: str) -> Conversation:
+def for_staff(
+    request: Request, user: SignedIn, customer: str, name: str, cleanup: Cleanup
+) -> Conversation:
     if not user.staff:
         raise HTTPException(403, "Only staff decide on refunds.")
-    return own(request, User(user.tenant, customer), name)
+    return own(request, User(user.tenant, customer), name, cleanup)
 
 
 Own = Annotated[Conversation, Depends(own)]

@@ -113,6 +113,13 @@ def test_an_estimate_over_the_cover_is_rewritten_and_never_reaches_the_browser(c
     assert "Estimate at most" not in browser.received
 
 
+def test_a_malformed_assessment_is_rewritten(client, model):
+    model.extend(Reply(output=assessment("A walrus.", "paid")), Reply(output=assessment("When?")))
+    browser = Browser(client, "kim")
+    assert browser.say("My roof leaks.") == assessment("When?")
+    assert "walrus" not in browser.received
+
+
 def test_a_model_that_will_not_keep_to_the_cover_gives_a_typed_refusal(client, model):
     model.play(lambda request: Reply(output=assessment("A walrus sum.", estimate=3000)))
     browser = Browser(client, "uli")

@@ -205,9 +205,12 @@ def test_a_client_cannot_read_anothers_conversation_or_values(client, model, oth
     assert not model.requests[-1].mentions("Order A7")
 
 
-def test_a_disconnect_midway_stops_the_model_and_the_conversation_goes_on(client, model, stored):
+@pytest.mark.parametrize("words", [3, 500], ids=["model_is_silent", "text_is_in_flight"])
+def test_a_disconnect_midway_stops_the_model_and_the_conversation_goes_on(
+    client, model, stored, words
+):
     never = threading.Event()
-    model.extend(ALLOW, Reply("It left our depot on Monday walrus.", gate=never, gate_timeout=30))
+    model.extend(ALLOW, Reply("far " * words, gate=never, gate_timeout=30))
     with events(client, "books-kim", KIM, text=f"Where is it? I'm {EMAIL}") as stream:
         assert next(stream)[0] == "text"
     assert model.requests[-1].wait(20) == "hung_up"

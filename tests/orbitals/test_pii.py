@@ -16,6 +16,7 @@ from tests.orbitals.test_pii_formats import CASES, INNOCENT, PII, found, plain
 LINES = [*(plain(marked) for _, marked in CASES), *INNOCENT]
 VALUES = [value for _, marked in CASES for value in re.findall("«(.*?)»", marked)]
 GLUE = [*" ,.-/()+:@[]x1\n好", ", ", " or ", " ext. ", "call ", "order ", "card ", " office", " €"]
+GLUE += ["_", '"', "%40", "DE ", "+ ", " is my ", " days", " to ", "about ", "on my order is "]
 
 
 def masked(text, orbital=PII, **fields):
@@ -110,6 +111,26 @@ def test_json_keys_say_what_their_values_are():
     }
 
 
+def test_a_key_that_says_little_is_read_with_the_key_round_it():
+    data = {"phone": {"number": "4500840"}, "order": {"number": "0123456789"}}
+    assert json.loads(masked(json.dumps(data), is_json=True)) == {
+        **data,
+        "phone": {"number": "[PHONE]"},
+    }
+
+
+def test_a_brand_in_a_key_is_not_cut_into_words():
+    assert masked('{"WhatsApp": "4155552671"}', is_json=True) == '{"WhatsApp": "[PHONE]"}'
+
+
+def test_a_text_without_personal_data_loads_no_search():
+    script = (
+        "import sys; from chatomon.orbitals import PIIOrbital; PIIOrbital().find('Hi, order 12');"
+        "assert not {'regex', 'stdnum', 'phonenumbers'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 async def test_tool_arguments_and_results_are_masked_in_their_shape():
     engine = Engine(atom_name="a", tool_call_orbitals=[PII], tool_result_orbitals=[PII])
     turn, call = engine.start_turn(), ToolCall("save_note", {"text": "kim@example.org"}, "1")
@@ -122,11 +143,11 @@ async def test_tool_arguments_and_results_are_masked_in_their_shape():
 
 
 def test_own_patterns_stream_unless_they_look_round_them():
-    text = "Member M 123 456 is here"
+    text = "Member M 123 456 was here"
     plain_pattern = PIIOrbital(types=[], patterns={"MEMBER": r"M \d{3} \d{3}"})
-    assert streamed(plain_pattern, text) == ["Member ", "[MEMBER] is ", "here"]
+    assert streamed(plain_pattern, text) == ["Member ", "[MEMBER] was ", "here"]
     looking = PIIOrbital(types=[], patterns={"MEMBER": r"(?<=Member )M \d+ \d+"})
-    assert streamed(looking, text) == ["Member [MEMBER] is here"]
+    assert streamed(looking, text) == ["Member [MEMBER] was here"]
 
 
 async def test_a_pattern_that_would_hang_times_out():

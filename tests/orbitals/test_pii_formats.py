@@ -21,6 +21,8 @@ MARKED = {
         «josé.müller@bücher.example» «почта@пример.рф» «राम@उदाहरण.भारत»
         «用户@例子.广告»，我的邮箱是«kim@example.org»谢谢
         «kim@example.org»입니다 «ｋｉｍ＠ｅｘａｍｐｌｅ．ｏｒｇ» «a@b.xn--p1ai»
+        _«kim@example.org»_ «r&d@example.org» «"k,m"@example.org» «kim@[192.0.2.1]»
+        https://example.org/?to=«kim%40example.org»&a=1
         «4155552671@sms.example.net»""",
     "PHONE": """
         It is «+44 20 7946 0958» 24 hours a day, or «+442079460958».
@@ -40,6 +42,18 @@ MARKED = {
         我的电话是«13800138000»。
         «０９０－１２３４－５６７８» «٠٥٠ ١٢٣ ٤٥٦٧» «415\u2011555\u20112671» «03ー1234ー5678»
         At 10:30 «415-555-2671» rang, and «0412 345 678» 9am.
+        It is «+ 44 7700 900123», _«415-555-2671»_, «415 - 555 - 2671» or «(415).555.2671»
+        «415-5552671», «0 30 / 90 18 20», «0812-3456-7890», «098765 43210», «91 123 45 67»
+        «4155552671» is my cell
+        mobilePhone=«4155552671»
+        phones: ["«4155552671»"]
+        The phone number on my order is «415-555-2671».
+        The number on my account is «07700 900123».
+        Update: «020 7946 0958», and just in case «07700 900123»
+        My number with area code is «020 7946 0958».
+        Change my number from «4155552671» to «4155552672».
+        Call me!! «4155552671»
+        Call «020 7946 0958» 7 days a week.
         17,«415-555-2671»,30
         Call about my order on «655 437 108».""",
     "CREDIT_CARD": """
@@ -48,12 +62,15 @@ MARKED = {
         «4111111111111111»/12/27, «4111.1111.1111.1111», «4111 - 1111 - 1111 - 1111»
         «4111 1111 1111 1111» «5555 5555 5555 4444»
         In 2024 «4111 1111 1111 1111» expired.
+        «4111 1111 11111111», «4111 111111111111»
+        The card I used for the order was «4111111111111111».
         For my order use «4111111111111111».
         My card is «41 11 11 11 11 11 11 11», card«4111111111111111»
         卡号«４１１１１１１１１１１１１１１１»。""",
     "IBAN": """
         Pay «DE89 3704 0044 0532 0130 00» by Monday, or «de89370400440532013000».
         «BE68 5390 0754 7034» BIC GKCCBEBB, IBAN«NL91ABNA0417164300»
+        IT is «DE 89 3704 0044 0532 0130 00» or «BE68  5390  0754  7034»
         «GB82-WEST-1234-5698-7654-32» «MA64011519000001205000534921»""",
     "IP": """
         From «192.168.0.1»:8080, «10.0.0.0»/8, «8.8.8.8»-«8.8.8.9» and «1.1.1.1».
@@ -63,6 +80,7 @@ MARKED = {
     "US_SSN": """
         «460-89-9847», «078-05-1120» and «460 89 9847»
         My social security number is «460899847».
+        The SSN on my account is «460899847».
         SSN: «912-70-1234»""",
 }
 CASES = [(kind, line.strip()) for kind, text in MARKED.items() for line in text.split("\n")[1:]]
@@ -85,6 +103,8 @@ INNOCENT = [
     "4111 1111 1111 1112, DE88 3704 0044 0532 0130 00, 000-12-3456, 666-12-3456",
     "logo@2x.png, react@18.2.0, @kim, kim@localhost, meet @ 5",
     "Thanks for calling. The town has 12 345 678 visitors (2019) 123-145",
+    "I'm calling about 748923451298. The error message 80070005 came, 12 + 44 7700 900",
+    "orderNumber=0123456789, file_0123456789, the number on my invoice is 0123456789",
     "4 8 15 16 23 42 and 1 2 3 4 5 6 7 8 9 10",
     "我的包裹什么时候到？订单号是0123456789。¿Dónde está mi paquete?",
 ]

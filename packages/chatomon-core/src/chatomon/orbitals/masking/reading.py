@@ -15,7 +15,7 @@ Search = Callable[[str, str], list[Span]]
 _JSON_TOKEN = re.compile(
     r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<key>\s*+:)?|-?[0-9][-+.0-9eE]*+|[\[\]{}]', re.DOTALL
 )
-_NAME_BREAK = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
+_VAGUE_KEYS = ("number", "value")
 
 
 class Passage(NamedTuple):
@@ -65,7 +65,8 @@ def read_json(message: str, search: Search, *, keys: bool, labels: bool) -> Read
 
     Args:
         keys: Search the keys too.
-        labels: Read each value as if its key stood before it: "phone number: ...".
+        labels: Read each value as if its key stood before it: "phone_number: ...". A key
+            that says little, as in `{"phone": {"number": ...}}`, is read after the one round it.
     """
     passages = []
     label = ""
@@ -83,7 +84,8 @@ def read_json(message: str, search: Search, *, keys: bool, labels: bool) -> Read
             text = payload.loads(text) if "\\" in text else text[1:-1]
         is_key = token["key"] is not None
         if is_key and labels:
-            label = _NAME_BREAK.sub(" ", text[-64:]) + ": "
+            outer = outer_labels[-1][-32:] if text in _VAGUE_KEYS else ""
+            label = f"{outer}{text[-64:]}: "
         if (keys or not is_key) and (spans := search("" if is_key else label, text)):
             passages.append(Passage(start, end, text, spans, is_key))
     return Reading(message, passages, is_json=True) if passages else None

@@ -1,15 +1,15 @@
 """Stretches of text, and the places between them."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import regex
+if TYPE_CHECKING:
+    import regex
 
 UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 """For a character class: the scripts written without spaces, from Thai to Chinese."""
-
-_LAST_WORD = regex.compile(rf"(?r)[^\s{UNSPACED}！，：；？]*+")
 
 
 class Span(NamedTuple):
@@ -20,6 +20,8 @@ class Span(NamedTuple):
     end: int
 
 
+_START = attrgetter("start")
+
 Mask = Callable[[str, str], str]
 """From a type and a value, to what stands in their place."""
 
@@ -28,7 +30,7 @@ def merge(spans: Iterable[Span]) -> list[Span]:
     """In order, without empty spans. Those that overlap become one, of the longest one's type."""
     merged: list[Span] = []
     longest = 0
-    for span in sorted(spans, key=attrgetter("start")):
+    for span in sorted(spans, key=_START):
         length = span.end - span.start
         if length <= 0:
             continue
@@ -58,6 +60,13 @@ def word_start(text: str) -> int:
 
     A word ends at white space. In a script without spaces, each character ends one.
     """
-    word = _LAST_WORD.match(text)
+    word = _last_word().match(text)
     assert word
     return word.start()
+
+
+@cache
+def _last_word() -> "regex.Pattern[str]":
+    import regex
+
+    return regex.compile(rf"(?r)[^\s{UNSPACED}！，：；？]*+")

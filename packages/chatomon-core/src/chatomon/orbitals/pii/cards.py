@@ -2,12 +2,14 @@
 
 import re
 
+from stdnum import luhn
+
 from chatomon.orbitals.pii.cues import Cues
 
 # The usual groupings. Where one begins another, the longer comes first.
 _GROUPINGS = (
     *("4 4 4 4 1,3", "4 4 4 4", "4 4 4 5,7", "4 4 4 1,3", "4 4 4", "4 4 5,6", "4 6 4,5"),
-    *("4 5 6", "4 3 3 3", "4 7 4", "6 10,13", "8 8"),
+    *("4 5 6", "4 3 3 3", "4 7 4", "6 10,13", "8 8", "4 4 8", "4 12"),
 )
 _END = r"(?![0-9]|[.-][0-9]{3})"
 _PLAIN = re.compile(r"[0-9]{12,19}(?![0-9]|[.-][0-9])")
@@ -46,6 +48,4 @@ def match(text: str, start: int, end: int, cues: Cues) -> int | None:
 
 
 def _is_card(digits: str, called_a_card: bool) -> bool:
-    from stdnum import luhn
-
     return bool(called_a_card or _ISSUED.fullmatch(digits)) and luhn.checksum(digits) == 0

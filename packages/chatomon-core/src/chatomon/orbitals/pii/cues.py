@@ -46,14 +46,22 @@ _LINKS = frozenset({
     "us", "security", "número", "numero", "numéro", "nummer", "n", "nº", "es", "est", "ist",
     "lautet", "号", "号码", "番号", "是", "为", "は", "번호", "번호는",
 })  # fmt: skip
-# "My number" is a phone's, though "number" alone is not. So is "Home:", though not "home".
-_IMPLYING_A_PHONE = {
-    "number": {"my", "our", "your", "his", "her", "their", "new", "home", "work", "office"},
-    ":": {"office", "desk", "home", "work", "direct", "main", "t", "m", "p", "f"},
-    "número": {"mi", "meu"},
-    "numéro": {"mon"},
-    "numero": {"mi", "mio"},
-    "nummer": {"meine", "mijn"},
+# Two words that say something else than the second alone: "my number", "home:", "in case".
+_PHONE_PAIRS = {
+    "number": "my our your his her their new home work office best",
+    ":": "office desk home work direct main t m p f",
+    "no": "my",
+    "#": "my",
+    "número": "mi meu",
+    "numéro": "mon",
+    "numero": "mi mio",
+    "nummer": "meine mijn",
+    "code": "area country",
+}
+_PAIRS: dict[str, dict[str, Topic | None]] = {
+    **{second: dict.fromkeys(firsts.split(), "phone") for second, firsts in _PHONE_PAIRS.items()},
+    "case": {"in": None},
+    "message": {"error": "other"},
 }
 _COMPOUNDED = re.compile(
     "|".join(sorted((w for w in (*_TOPICS, *_LINKS) if w >= "\u0e00"), key=lambda w: (-len(w), w)))
@@ -61,13 +69,17 @@ _COMPOUNDED = re.compile(
 
 # The search for cues stops at a digit or a mask. It steps over phones in the same list.
 _GAP_CHARS = 64
-_BACKWARDS_GAP = re.compile(r"[^0-9\[\]]*")
-_LISTED_PHONES = regex.compile(r"(?r)(?:\[PHONE\w{0,40}\](?:,|,? or|,? and| /) ){1,2}")
-_TOKEN = re.compile(r"[^\0-`{-¿‐-‟、。]+|[#,;?:.!。]")
+_BACKWARDS_GAP = re.compile(r"[^0-9\]]*")
+_LISTED_PHONES = regex.compile(r"(?r)(?:\[PHONE\w{0,40}\](?:,|,? or|,? and| /| to) ){1,2}")
+_TOKEN = re.compile(r"[^\0-`{-¿‐-‟、。]+|[#,;?:.。]|!(?!!)")
+_CAMEL_CASE = re.compile(r"[A-Z](?<=[a-z]{2}.)(?<!WhatsA)(?<!FedE)")
 _MOST_TOKENS = 8
-
-REACH = 224
-"""No character further back than this bears on a number."""
+# In "the phone number on my order is", the number is the phone's.
+_OWNED = re.compile(
+    r"\b(?:(?P<phone>(?:phone|mobile|cell|contact)(?: number)?|number(?= on \w+ account))"
+    r"|(?P<card>card(?: number)?)|(?P<ssn>ssn|security number))"
+    r" (?:\w+ ){0,2}(?:on|for|with|to|in) (?:my|the|this|that|your|our) \w+(?: is| was|:)\W*\Z"
+)
 
 
 class Cues(NamedTuple):
@@ -78,40 +90,46 @@ class Cues(NamedTuple):
 
 
 def cues_before(text: str, position: int) -> Cues:
-    tokens = _tokens_before(text, position)
+    words = _words_before(text, position)
+    tokens = _TOKEN.findall(words)[: -_MOST_TOKENS - 1 : -1]
     label: Topic | None = None
     near: set[Topic] = set()
-    adjacent, following = True, ""
+    adjacent, any_word = True, False
     for index, token in enumerate(tokens):
         if token in ".!。":
             if adjacent and token == "." and len("".join(tokens[index + 1 : index + 2])) <= 3:
                 continue  # An abbreviation: "tel. no."
-            if following:
+            if any_word:
                 break
         topic = _TOPICS.get(token)
-        if following in _IMPLYING_A_PHONE and token in _IMPLYING_A_PHONE[following]:
-            topic = "phone"
+        if token in _PAIRS and index + 1 < len(tokens):
+            topic = _PAIRS[token].get(tokens[index + 1], topic)
         if topic:
             near.add(topic)
-        if adjacent and token not in _LINKS:
+        if adjacent and (topic or token not in _LINKS):
             adjacent, label = False, topic or label
         elif adjacent and token in ("id", "#"):
             label = "other"
-        following = token
+        any_word = True
+    if label in ("reference", "other") and (owned := _OWNED.search(words)):
+        label = _TOPICS[str(owned.lastgroup)]
+        near.add(label)
+    elif tokens and tokens[0] in ("about", "regarding"):  # What a call is about is no phone.
+        near.discard("phone")
     return Cues(label, near)
 
 
-def _tokens_before(text: str, position: int) -> list[str]:
-    """The last few words and marks, the nearest first."""
+def _words_before(text: str, position: int) -> str:
+    """The last few words, in lower case and set apart."""
     gap = _gap(text, position)
     if len(gap) <= 6 and (listed := _LISTED_PHONES.match(text, 0, position)):
         gap = _gap(text, listed.start())
     if not gap.isascii():
         gap = _COMPOUNDED.sub(r" \g<0> ", gap)
-    return _TOKEN.findall(gap)[: -_MOST_TOKENS - 1 : -1]
+    return _CAMEL_CASE.sub(lambda capital: f" {capital[0]}", gap).lower()
 
 
 def _gap(text: str, position: int) -> str:
     backwards = _BACKWARDS_GAP.match(text[max(0, position - _GAP_CHARS) : position][::-1])
     assert backwards
-    return text[position - backwards.end() : position].lower()
+    return text[position - backwards.end() : position]

@@ -4,16 +4,21 @@ import re
 import string
 import unicodedata
 
+from chatomon.orbitals import pii
 from chatomon.orbitals.masking import Span, merge, word_start
 from chatomon.orbitals.masking.spans import replace
-from chatomon.orbitals.pii import emails, ibans, ips, numbers
 
-TYPES = ("EMAIL", "PHONE", "CREDIT_CARD", "IBAN", "IP", "US_SSN")
+TYPES: tuple[str, ...] = ("EMAIL", "PHONE", "CREDIT_CARD", "IBAN", "IP", "US_SSN")
+REACH: int = 224
+"""No character further back than this bears on a value."""
 
 # Most texts hold no value, and a search of their shape in bytes shows that far sooner than a regex.
-_DIGITS, _LETTERS = string.digits.encode(), string.ascii_letters.encode()
-_AS_NUMBERS = bytes.maketrans(_DIGITS + b".", b"0" * 11), b" ()/-"
-_AS_WORDS = bytes.maketrans(_DIGITS + _LETTERS, b"0" * 10 + b"a" * 52)
+_SHAPES = bytes.maketrans(
+    (string.digits + string.ascii_letters).encode(), b"0" * 10 + b"a" * 26 + b"A" * 26
+)
+_DOTS_AS_DIGITS = bytes.maketrans(b".", b"0")
+_IBAN_SHAPE = re.compile(rb"00(?:(?<=[aA]{2}00)|(?<=AA 00))")
+_DIGIT = ord("0")
 
 _LOOK_ALIKES = {
     **dict.fromkeys("\u00a0\u2002\u2003\u2007\u2009\u200a\u202f\u3000", " "),
@@ -36,28 +41,34 @@ def find(text: str, regions: tuple[str, ...]) -> list[Span]:
     on in the text with its finds blanked, and masked text has nothing left to find.
     """
     text = fold(text)
-    spans: list[Span] = []
-    for _ in range(_MOST_ROUNDS):
-        found: list[Span] = []
-        raw = text.encode("ascii", "replace")
-        if raw.translate(*_AS_NUMBERS).find(b"0000000") >= 0:
-            found += numbers.find(text, regions)
-        if raw.translate(_AS_WORDS).find(b"aa00") >= 0:
-            found += ibans.find(text)
-        if "@" in text:
-            found += emails.find(text)
-        if ":" in text and ("::" in text or text.count(":") >= 6):
-            found += ips.find_v6(text)
-        if not found:
-            break
-        spans += found
+    spans = found = _search(text, regions)
+    rounds = 1
+    while found and rounds < _MOST_ROUNDS:
         text = replace(text, merge(found), _blank)
+        found = _search(text, regions)
+        spans, rounds = spans + found, rounds + 1
     return spans
+
+
+def _search(text: str, regions: tuple[str, ...]) -> list[Span]:
+    found: list[Span] = []
+    shape = text.encode("ascii", "replace").translate(_SHAPES)
+    if _DIGIT in shape:
+        if shape.translate(_DOTS_AS_DIGITS, b" ()/-").find(b"0000000") >= 0:
+            found += pii.numbers.find(text, regions)
+        if _IBAN_SHAPE.search(shape):
+            found += pii.ibans.find(text)
+    if "@" in text or ("%" in text and "%40" in text):
+        found += pii.emails.find(text)
+    if ":" in text and ("::" in text or text.count(":") >= 6):
+        found += pii.ips.find_v6(text)
+    return found
 
 
 def pending(text: str) -> int:
     text = fold(text)
-    return min(word_start(text), numbers.pending(text), ibans.pending(text), emails.pending(text))
+    tails = pii.numbers.pending(text), pii.ibans.pending(text), pii.emails.pending(text)
+    return min(word_start(text), *tails)
 
 
 def _ascii(found: re.Match[str]) -> str:

@@ -8,12 +8,15 @@ from chatomon.orbitals.masking import Span
 
 # It begins with a digit and looks back at the country, as `re` skips quickly to a digit.
 _CHECK_DIGITS = re.compile(
-    r"[0-9](?<=[A-Za-z]{2}.)(?:(?<![A-Za-z0-9]...)|(?<=IBAN...))[0-9]", re.ASCII
+    r"[0-9](?:(?<=([A-Za-z]{2}).)(?:(?<![A-Za-z0-9]...)|(?<=IBAN...))"
+    r"|(?<=([A-Z]{2}) .)(?<![A-Za-z0-9]....))[0-9]"
 )
-_CHARACTER = "(?:[ .-]?[A-Za-z0-9])"
-_OPEN = re.compile(rf"{_CHARACTER}*+[ .-]?\Z")
+_COUNTRY_LAST = re.compile(r"(?<![A-Za-z0-9])([A-Z]{2}) [0-9]?\Z")
+_GAP = "(?:[.-]| {0,2})"
+_CHARACTER = f"(?:{_GAP}[A-Za-z0-9])"
+_OPEN = re.compile(rf"{_CHARACTER}*+{_GAP}\Z")
 _SEPARATORS = str.maketrans("", "", " .-")
-_LONGEST = 2 * 34
+_LONGEST = 3 * 34
 
 # Countries that issue IBANs, though the registry does not list them.
 _UNREGISTERED = {
@@ -26,8 +29,8 @@ _UNREGISTERED = {
 
 def find(text: str) -> Iterator[Span]:
     for check in _CHECK_DIGITS.finditer(text):
-        start = check.start() - 2
-        length = _length(text[start : check.start()].upper())
+        start = check.start(check.lastindex or 0)
+        length = _length(text[start : start + 2].upper())
         account = length and _account(length).match(text, check.end())
         if account and _checks_out(text[start : account.end()]):
             yield Span("IBAN", start, account.end())
@@ -35,12 +38,13 @@ def find(text: str) -> Iterator[Span]:
 
 def pending(text: str) -> int:
     for check in _CHECK_DIGITS.finditer(text, max(0, len(text) - _LONGEST)):
-        start = check.start() - 2
+        start = check.start(check.lastindex or 0)
         if _OPEN.match(text, check.end()):
             so_far = text[start:].translate(_SEPARATORS)
             if len(so_far) < _length(so_far[:2].upper()):
                 return start
-    return len(text)
+    country = _COUNTRY_LAST.search(text, max(0, len(text) - 4))
+    return country.start() if country and _length(country[1]) else len(text)
 
 
 @cache

@@ -12,14 +12,19 @@ from chatomon.orbitals.pii.cues import Cues, cues_before
 _RUN = re.compile(
     r"[0-9](?=[0-9 ()./-]{6})[0-9]*+(?:(?:[.-]|\)[ ./-]?\(?|[ -]?\(| ?[/-] ?| {1,2})[0-9]++)*+"
 )
-_OPEN_RUN = regex.compile(rf"(?r)[0-9][0-9 ()./+-]*{phones.OPEN_EXTENSION}?")
+_OPEN_RUN = regex.compile(rf"(?r)[0-9+][0-9 ()./+-]*{phones.OPEN_ENDING}?")
+_LOOSE_PLUS = re.compile(r"(?<=\+ )(?<![0-9)] \+ )[1-9][0-9]{0,2} ")
 _WORD_START = re.compile(r"(?<=[ /])[0-9(]")
 
 # Digits that belong to something else: ORD-123, $5, the minutes of 10:30, 9am.
 _JOINED_BEFORE = re.compile(
-    r"(?<=[A-Za-z_$€£¥₹])[0-9]|(?<=[A-Za-z]-)[0-9]|(?<=[$€£¥₹] )|(?<=[0-9][:,])[0-9]{2,3} "
+    r"(?<=[A-Za-z$€£¥₹])[0-9]|(?<=[A-Za-z]-|[A-Za-z0-9]_)[0-9]"
+    r"|(?<=[$€£¥₹] )|(?<=[0-9][:,])[0-9]{2,3} "
 )
-_JOINED_AFTER = re.compile(r"[A-Za-z_%]|(?<= [0-9]{2}):[0-9]|(?<= [0-9]):[0-9]")
+_JOINED_AFTER = re.compile(
+    r"[A-Za-z%]|_[A-Za-z0-9]"
+    r"|(?:(?<= [0-9]{2})|(?<= [0-9]))(?::[0-9]| (?:times|minutes|hours|days)(?![a-z]))"
+)
 
 _SSN = re.compile(r"(?!000|666|9)[0-9]{3}([ -])(?!00)[0-9]{2}\1(?!0000)[0-9]{4}(?![.-]?[0-9])")
 _CALLED_AN_SSN = re.compile(r"[0-9]{3}[ .-]?[0-9]{2}[ .-]?[0-9]{4}(?![.-]?[0-9])")
@@ -48,6 +53,8 @@ def pending(text: str) -> int:
 
 def _opening(text: str, start: int, end: int) -> int:
     """The start of a run, with any plus sign and any bracket that closes within it."""
+    if _LOOSE_PLUS.match(text, start):
+        return start - 2
     if text.endswith("+", 0, start) and not text[max(0, start - 2) : start - 1].isdigit():
         start -= 1
     if text.endswith("(", 0, start) and ")" in text[start : min(end, start + 8)]:
@@ -83,7 +90,7 @@ def _value_at(
     text: str, start: int, end: int, cues: Cues, regions: tuple[str, ...], *, leads: bool
 ) -> Span | None:
     """Where other digits lead up to a value, only an unmistakable form of it counts."""
-    if leads and (stop := phones.international(text, start, end, cues)):
+    if leads and text[start] in "+(0" and (stop := phones.international(text, start, end, cues)):
         return Span("PHONE", start, stop)
     within_groups = not leads and "card" not in cues.near and _AFTER_A_GROUP.match(text, start)
     if not within_groups and (stop := cards.match(text, start, end, cues)):

@@ -4,13 +4,13 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
-from chatomon import settings
+from chatomon import orbitals, settings
 from chatomon.errors import ChatomonConfigError
+from chatomon.orbitals import pii
 from chatomon.orbitals.fingerprint import describe, digest
 from chatomon.orbitals.masking import MaskAction, MaskingOrbital, Span, merge
 from chatomon.orbitals.masking.spans import Mask
-from chatomon.orbitals.pattern import PatternOrbital
-from chatomon.orbitals.pii import cues, detection, emails, phones
+from chatomon.orbitals.pii import detection
 from chatomon.schemas import ErrorPolicy, OrbitalContext, ReplyText
 from chatomon.vault import placeholders
 from chatomon.vault.base import Masker, Vault, scope_of
@@ -40,7 +40,7 @@ class PIIOrbital(MaskingOrbital):
 
     label = "pii"
     subject = "personal data"
-    lookbehind = cues.REACH
+    lookbehind = detection.REACH
     keys_are_labels = True
 
     def __init__(
@@ -81,7 +81,7 @@ class PIIOrbital(MaskingOrbital):
         if not (self.types or self.patterns or recognizer):
             raise ChatomonConfigError("PIIOrbital needs types, patterns or a recognizer.")
         self._own_types = {
-            kind: PatternOrbital(pattern, action="mask", timeout=timeout)
+            kind: orbitals.PatternOrbital(pattern, action="mask", timeout=timeout)
             for kind, pattern in self.patterns.items()
         }
         self._allowed = {_spelling(v, loosely) for v in self.allow for loosely in (False, True)}
@@ -91,13 +91,13 @@ class PIIOrbital(MaskingOrbital):
     def find(self, text: str) -> list[Span]:
         """The personal data in a text, in order and without overlaps."""
         spans = detection.find(text, self.regions)
+        if not (spans or self.patterns or self.recognizer):
+            return spans
         for kind, pattern in self._own_types.items():
             spans += (span._replace(type=kind) for span in pattern.find(text))
         recognized = self._recognize(text, self.recognizer) if self.recognizer else []
-        if not spans and not recognized:
-            return spans
         spans = [s for s in spans if s.type in self.types or s.type in self.patterns] + recognized
-        return merge(span for span in spans if not self._is_allowed(text, span))
+        return merge([s for s in spans if not self._is_allowed(text, s)] if self.allow else spans)
 
     @property
     def streams(self) -> bool:
@@ -110,7 +110,7 @@ class PIIOrbital(MaskingOrbital):
 
     def settled(self, text: str) -> int:
         # Not a part of `pending`, which is asked again of what is left: that would hold it all.
-        return super().settled(text[: emails.unspaced_name_start(text)])
+        return super().settled(text[: pii.emails.unspaced_name_start(text)])
 
     def is_mask(self, text: str, kind: str) -> bool:
         name = placeholders.type_of(text) if placeholders.PLACEHOLDER.match(text) else text[1:-1]
@@ -130,9 +130,9 @@ class PIIOrbital(MaskingOrbital):
     def _preceding(self, ctx: OrbitalContext) -> str:
         """A number alone is read as the answer to the last reply: "What is your phone number?"."""
         if ctx.side == "input" and _BARE_NUMBER.fullmatch(ctx.message) and ctx.history:
-            question = ctx.history[-1].content[-cues.REACH :].rstrip(" \n.!")
-            asked_for = cues.cues_before(question, len(question)).near & {"phone", "card", "ssn"}
-            return "".join(f"{topic}, " for topic in sorted(asked_for))
+            question = ctx.history[-1].content[-detection.REACH :].rstrip(" \n.!")
+            near = pii.cues.cues_before(question, len(question)).near
+            return "".join(f"{topic}, " for topic in ("card", "phone", "ssn") if topic in near)
         return ctx.preceding
 
     async def _masker(
@@ -155,9 +155,8 @@ class PIIOrbital(MaskingOrbital):
         return spans
 
     def _is_allowed(self, text: str, span: Span) -> bool:
-        return bool(self._allowed) and (
-            _spelling(text[span.start : span.end], span.type in _PUNCTUATED_FREELY) in self._allowed
-        )
+        value = text[span.start : span.end]
+        return _spelling(value, span.type in _PUNCTUATED_FREELY) in self._allowed
 
 
 def _spelling(value: str, loosely: bool) -> str:
@@ -180,7 +179,7 @@ def _patterns(patterns: Mapping[str, str] | None) -> dict[str, str]:
 def _regions(regions: Iterable[str]) -> tuple[str, ...]:
     regions = settings.texts("regions", regions)
     for region in regions:
-        if region not in phones.known_regions():
+        if region not in pii.phones.known_regions():
             raise ChatomonConfigError(
                 f"Each of regions must be a country code such as 'US' or 'GB', not {region!r}."
             )

@@ -8,12 +8,13 @@ from chatomon.orbitals.pii.cues import Cues
 
 _EXTENSION_MARK = r",? ?(?:x|ext\.?:?|extn\.?|extension|poste|ramal|#) ?"
 EXTENSION = re.compile(rf"{_EXTENSION_MARK}[0-9]{{1,6}}(?![0-9A-Za-z])", re.IGNORECASE)
-OPEN_EXTENSION = rf"(?i:{_EXTENSION_MARK}|, )"
+OPEN_ENDING = rf"(?i:{_EXTENSION_MARK}|, |is (?:my )?)"
+"""What can follow a number and leave it undecided."""
 
 _EXIT_CODE = re.compile(r"\(?(?:\+|00[ -]?(?=[1-9])|011[ -](?=[1-9]))")
 _NORTH_AMERICAN = re.compile(
-    r"(?:1[ .-]?)?(?:\([0-9]{3}\)[ -]?[0-9]{3}[ .-]?|[0-9]{3}(?:[ /-][0-9]{3}-|\.[0-9]{3}\.))"
-    r"[0-9]{4}(?![.-]?[0-9])"
+    r"(?:1[ .-]?)?(?:\([0-9]{3}\)[ .-]?[0-9]{3}[ .-]?"
+    r"|[0-9]{3}(?:[ /-][0-9]{3}-|\.[0-9]{3}\.| - [0-9]{3} - ))[0-9]{4}(?![.-]?[0-9])"
 )
 _TRUNK = r"0[1-9][0-9]{0,3}(?:\D{1,3}[0-9]{2,8}){1,5}|0[1-9][0-9]{8,9}|06 [0-9 ]+"
 # Forms that little but a phone number takes, with the fewest and most digits of each.
@@ -24,11 +25,14 @@ _DISTINCT = [
         (r"0[1-9][0-9]{1,3}[ /]{1,3}[0-9 -]+", 12, 12),  # Germany, Austria, China
         (r"(?:[0-9]{1,2} ?)?\((?!19..|20..)[0-9]{1,5}\)[ /-]?[0-9][0-9 .-]+", 8, 12),  # Area code
         (r"(?:1 )?[2-9][0-9]{2} [0-9]{3} [0-9]{4}", 10, 11),  # North America, Italy
+        (r"[2-9][0-9]{2}-[2-9][0-9]{6}", 10, 10),  # North America
+        (r"0 [1-9][0-9 ]{1,5}/ ?[0-9][0-9 -]+", 9, 12),  # Germany, in pairs
+        (r"08[1-9][0-9]-[0-9]{4}-[0-9]{4,5}", 12, 13),  # Indonesia
         (r"(?:[78][ -])?[0-9]{3}[ -][0-9]{3}([ -])[0-9]{2}\1[0-9]{2}", 10, 11),  # Russia, Turkey
         (r"1[3-9][0-9]([ -])[0-9]{4}\1[0-9]{4}", 11, 11),  # China
-        (r"[6-9][0-9]{4}[ -][0-9]{5}", 10, 10),  # India
+        (r"0?[6-9][0-9]{4}[ -][0-9]{5}", 10, 11),  # India
         (r"[1-9]{2} 9?[0-9]{4}[ -][0-9]{4}", 10, 11),  # Brazil, Mexico
-        (r"[6-9][0-9]{2}(?: [0-9]{2}){3}", 9, 9),  # Spain
+        (r"(?:[6-9][0-9]{2} [0-9]{2}|9[1-8] [0-9]{3})(?: [0-9]{2}){2}", 9, 9),  # Spain
         (r"1[38]00 [0-9]{3} [0-9]{3}", 10, 10),  # Australia
     )
 ]
@@ -41,7 +45,9 @@ _SOMETHING_ELSE = re.compile(
     r"|[0-9]{1,2}\.[0-9]{2} ?- ?[0-9]{1,2}\.[0-9]{2}$|[0-9]+\.[0-9]\.[0-9.]+$"  # Hours, versions
 )
 _LABEL_AFTER = re.compile(
-    r"[ -]?\(?(?:office|fax|mobile|cell|home|work|phone|tel|landline)(?![a-z])", re.IGNORECASE
+    r"(?:[ -]?\(?(?:office|fax|mobile|cell|home|work|phone|tel|landline)"
+    r"| is my (?:fax|mobile|cell|phone|landline|number|whatsapp))(?![a-z])",
+    re.IGNORECASE,
 )
 _UNIT_AFTER = re.compile(
     r",[0-9]{1,2}(?![0-9])| ?(?:[%$€£¥₹₽元円원]|"
@@ -75,14 +81,18 @@ def international(text: str, start: int, end: int, cues: Cues) -> int | None:
 
 def north_american(text: str, start: int, end: int, cues: Cues) -> int | None:
     found = _NORTH_AMERICAN.match(text, start, end)
-    if not found or (cues.label in ("reference", "version") and "(" not in found[0]):
+    if (
+        not found
+        or (cues.label == "reference" and "(" not in found[0])
+        or _is_version(found[0], cues)
+    ):
         return None
     return _extended(text, found.end())
 
 
 def national(text: str, start: int, end: int, cues: Cues, regions: tuple[str, ...]) -> int | None:
     """The end of a number without a country code, which must begin the run or follow a value."""
-    if cues.label in ("reference", "version", "other", "ssn"):
+    if cues.label in ("reference", "other", "ssn") or _is_version(text[start : start + 7], cues):
         return None
     for stop in _stops(text, start, end):
         number = text[start:stop]
@@ -115,6 +125,11 @@ def _stops(text: str, start: int, end: int) -> Iterator[int]:
         yield end
     ends = [found.end() for found in _WORD_END.finditer(text, start, min(end, start + _LONGEST))]
     yield from reversed(ends)
+
+
+def _is_version(number: str, cues: Cues) -> bool:
+    """After "update" or "app", only a number with dots, or with no grouping, is one."""
+    return cues.label == "version" and ("." in number or number.isdigit())
 
 
 def _is_called_a_phone(text: str, number: str, stop: int, cues: Cues) -> bool:

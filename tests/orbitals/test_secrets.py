@@ -37,6 +37,18 @@ KEYS = [
     *(prefix + noise(36) for prefix in ("ghp_", "hf_", "npm_", "glpat-", "whsec_", "xoxb-12-34-")),
     *(prefix + noise(82) for prefix in ("github_pat_", "ya29.", "pypi-AgE", "xai-", "ATATT3")),
     *(prefix + noise(32, HEX) for prefix in ("SK", "shpat_", "dapi", "key-", "sk-")),
+    *(prefix + noise(64) for prefix in ("nvapi-", "csk-", "1//0", "AQ.Ab8", "EAAG", "tvly-dev-")),
+    *(prefix + noise(64) for prefix in ("xoxc-1-", "xoxe.xoxp-1-", "glsa_", "dp.pt.", "sntrys_")),
+    *(prefix + noise(40) for prefix in ("fw_", "figd_", "vcp_", "nfp_", "tskey-auth-")),
+    *(prefix + noise(64, HEX) for prefix in ("sk_", "xkeysib-", f"pat{noise(14)}.")),
+    *(prefix + noise(36, HEX + "-") for prefix in ("sk-lf-", "pat-na1-")),
+    f"{noise(52)}JQQJ99{noise(26)}",
+    f"abc8Q~{noise(34)}",
+    f"ghs_123_eyJ{noise(20)}.{noise(30)}.{noise(40)}",
+    f"M{noise(25)}.{noise(6)}.{noise(38)}",
+    noise(32, HEX) + "-us14",
+    "bedrock-api-key-" + noise(130),
+    "AGE-SECRET-KEY-1" + noise(58, UPPER),
     "AKIA" + noise(16, UPPER),
     "AIza" + noise(35),
     f"SG.{noise(22)}.{noise(43)}",
@@ -69,6 +81,14 @@ async def test_a_providers_key_is_masked_whole(key, frame):
         ("My API key is {}.", noise(32, HEX), "API_KEY"),
         ("https://hooks.slack.com/services/{}", f"T01/B02/{noise(24)}", "API_KEY"),
         ("postgres://kim:{}@db.example.org:5432/app", "p@ss:w#rd", "PASSWORD"),
+        ("refresh_token={}", noise(40), "API_KEY"),
+        ("JWT_SECRET={}", noise(40), "API_KEY"),
+        ("Authorization: Token {}", noise(40, HEX), "API_KEY"),
+        ("API key:\n{}", noise(40), "API_KEY"),
+        ('\\"api_key\\": \\"{}\\"', noise(40), "API_KEY"),
+        ("jdbc:mysql://db/app?user=kim&password={}&ssl=true", "tr0ub&dor", "PASSWORD"),
+        ("Server=db;Pwd={};", "s3cret!", "PASSWORD"),
+        ("My password is {}.", "hunter2", "PASSWORD"),
         ("redis://:{}@localhost", "12345", "PASSWORD"),
         ("Here:\n{}\nIs it valid?", PRIVATE, "PRIVATE_KEY"),
         ("{} ok", PRIVATE.replace("\n", "\\n"), "PRIVATE_KEY"),
@@ -86,6 +106,9 @@ async def test_other_secrets_are_masked_whole(frame, secret, kind):
     [
         "A task-management-system-overview and sk-learn-is-a-library-for-models",
         f"Commit {noise(40, HEX)}, order 123e4567-e89b-12d3-a456-426614174000",
+        "Your password is incorrect. Password: 8 characters, PWD=/home/kim2",
+        "Reset your password: https://example.org/r/12345 or set password=${DB_PASS_1}",
+        "next_page_token=" + noise(40),
         "pk_live_" + noise(24),
         "api_key = YOUR_API_KEY_GOES_RIGHT_HERE",
         "https://example.org:8080?to=kim@example.org and ssh://git@example.org",
@@ -126,6 +149,6 @@ FRAGMENTS = [
 ]
 
 
-@given(chunkings([*FRAGMENTS, "api key: ", "Bearer ", "db://kim:", "x@host"]))
+@given(chunkings([*FRAGMENTS, "api key: ", "Bearer ", "password=", "db://kim:", "x@host"]))
 def test_any_chunking_gives_the_unstreamed_reply(chunks):
     assert_streams_as_a_whole(SECRETS, chunks)

@@ -13,6 +13,7 @@ _HIDDEN = regex.compile(
 _JOINING_SCRIPTS = """Arabic Syriac Nko Mandaic Adlam Mongolian Hebrew Devanagari Bengali Gurmukhi
     Gujarati Oriya Tamil Telugu Kannada Malayalam Sinhala Tibetan Myanmar Khmer Tifinagh"""
 _JOINING = "".join(rf"\p{{scx={script}}}" for script in _JOINING_SCRIPTS.split())
+_JOINS = rf"(?![\p{{Latin}}\p{{Common}}\p{{DI}}\u0300-\u036f])[{_JOINING}]"
 _FLAGS = "|".join(
     "".join(chr(0xE0000 + ord(letter)) for letter in region)
     for region in ("gbeng", "gbsct", "gbwls")
@@ -24,14 +25,15 @@ _NEEDED = regex.compile(
       (?: \ufe0f?\u200d(?=\p{{Extended_Pictographic}}) | [\ufe0e\ufe0f] )
     | (?<=[0-9#*]) \ufe0f (?=\u20e3)                           # a keycap
     | (?<=\U0001f3f4) (?:{_FLAGS}) \U000e007f                  # England, Scotland, Wales
-    | (?<=[{_JOINING}]) (?<=[^\p{{Latin}}\p{{Common}}\p{{DI}}]) (?<![\u0300-\u036f]) [\u200c\u200d]
+    | (?<={_JOINS}) [\u200c\u200d]
+    | (?<=\S) \u200c (?={_JOINS})                              # a suffix on a foreign word
     | (?<=[\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]) \u200b  # between words
     | (?<=\p{{Mongolian}}) [\u180b-\u180f]{{1,2}}              # the forms of a letter
     | (?<=\p{{Han}}) [\ufe00-\ufe02\U000e0100-\U000e011f]      # the variants of a character
     """,
     regex.VERBOSE,
 )
-_UNDECIDED = regex.compile(r"(?r)[\u200d\ufe0f\U000e0020-\U000e007f]*+")
+_UNDECIDED = regex.compile(r"(?r)[\u200c\u200d\ufe0f\U000e0020-\U000e007f]*+")
 
 
 class InvisibleTextOrbital(MaskingOrbital):

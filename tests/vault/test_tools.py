@@ -108,7 +108,13 @@ async def test_a_placeholder_without_its_brackets_is_understood(vault, scene):
     assert scene.call(vault.reveal(lambda to: to == KIM), scene.kim[1:-1]) is True
 
 
-@pytest.mark.parametrize("made_up", ["[EMAIL_bbbbbbbbbb]", "[EMAIL_1]", "[EMAIL]"])
+@pytest.mark.parametrize(
+    "made_up",
+    [
+        *("[EMAIL_bbbbbbbbbb]", "[EMAIL_1]", "[EMAIL]", "[email_bbbbbbbbbb]"),
+        *("[EMAIL\\_bbbbbbbbbb]", "EMAIL_bbbbbbbbb", "[PERSON_bbbbbbbbb]"),
+    ],
+)
 async def test_an_unknown_placeholder_is_an_error_for_the_model(vault, scene, made_up):
     ran = []
     result = scene.call(vault.reveal(lambda to: ran.append(to)), [scene.kim, made_up])

@@ -13,8 +13,11 @@ _NAME = rf"{TYPE.pattern}_[{_ALPHABET}]{{{_LENGTH}}}"
 PLACEHOLDER = re.compile(rf"\[{_NAME}\]|(?<![A-Za-z0-9_]){_NAME}(?![A-Za-z0-9_])")
 """Models sometimes drop the brackets, so it is known without them too."""
 
+_BUILT_IN = "(?:EMAIL|PHONE|CREDIT_CARD|IBAN|IP|US_SSN)"
+_GARBLED = rf"\\?_[{_ALPHABET}]{{6,14}}"
 LOOK_ALIKE = re.compile(
-    rf"{PLACEHOLDER.pattern}|\[(?:EMAIL|PHONE|CREDIT_CARD|IBAN|IP|US_SSN)(?:_\w{{1,20}})?\]"
+    rf"{PLACEHOLDER.pattern}|\[{_BUILT_IN}(?:_\w{{1,20}})?\]"
+    rf"|(?i:\[{TYPE.pattern}{_GARBLED}\])|\b{_BUILT_IN}{_GARBLED}\b"
 )
 """Also a mask that was never reversible, and a placeholder that is misspelt or made up."""
 

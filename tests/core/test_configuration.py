@@ -55,6 +55,7 @@ class Forgetful(WordMask):
         ({"input_orbitals": [Shadow(one), reader]}, "outside any Shadow"),
         ({"output_orbitals": [one], "tool_call_orbitals": [reader]}, "Put 'one' earlier"),
         ({"input_orbitals": one}, "must be a list"),
+        ({"input_orbitals": filter(None, [one])}, "must be a list, not filter"),
         ({"input_orbitals": [lambda ctx: ALLOW]}, "Put @orbital on"),
         ({"input_orbitals": [WordMask]}, r"Pass an instance: WordMask\("),
         ({"input_orbitals": [SyncCheck()]}, "must be `async def`"),

@@ -167,3 +167,23 @@ async def test_an_error_that_is_allowed_is_still_on_the_report():
     report = (await agent.run("hi")).report
     assert report.outcome == "answered"
     assert (report.input[0].reason, report.input[0].error_type) == ("orbital_error", "OSError")
+
+
+def test_a_sync_stream_left_open_does_not_keep_the_process_alive():
+    program = """
+from chatomon import Atom
+from chatomon.connectors.function import FunctionConnector
+
+async def model(prompt):
+    yield "a "
+    yield "b"
+
+async def on_turn(report):
+    print(report.outcome)
+
+agent = Atom(name="bot", connector=FunctionConnector(model), on_turn=on_turn).build()
+stream = agent.stream_sync("hi")
+next(stream)
+"""
+    output = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=120)
+    assert output == "aborted\n"

@@ -62,9 +62,26 @@ def test_a_function_that_gives_no_text_is_named(value):
     "options",
     [
         {"history": [{"role": "user", "content": "hi"}]},
+        {"history": [Message("user", "hi"), Message("system", "unchecked")]},
         {"history": [Message("user", "hi")], "session": Session()},
     ],
 )
 def test_wrong_history_is_refused(options):
     with pytest.raises(ChatomonConfigError, match="history"):
         build(returns).run_sync("hi", **options)
+
+
+@pytest.mark.parametrize(
+    ("turn_metadata", "error"),
+    [(lambda context: context["x"], TypeError), (str, ChatomonConfigError)],
+)
+async def test_a_run_whose_metadata_fails_is_reported(turn_metadata, error):
+    reports = []
+    connector = FunctionConnector(returns, turn_metadata=turn_metadata)
+    with pytest.raises(error):
+        await Atom(name="bot", connector=connector, on_turn=reports.append).build().run("hi")
+    assert [(r.outcome, r.error_type) for r in reports] == [("aborted", error.__name__)]
+
+
+def test_a_blank_message_gets_the_atoms_own_refusal_if_it_has_one():
+    assert build(returns, refusal="Non.").run_sync(" ").text == "Non."

@@ -121,3 +121,19 @@ async def test_old_tool_results_are_cleaned_once_and_decide_nothing():
         ]
         assert (await engine.finish_turn(turn)).outcome == "answered"
     assert [ctx.replayed for ctx in seen] == [True] * 3
+
+
+async def test_a_result_that_this_process_screened_is_not_checked_again():
+    seen = []
+    engine = atom(tool_result_orbitals=[saying(Verdict.allow(), seen=seen), WordMask()]).engine()
+    stored = (await engine.run_tool_result(engine.start_turn(), ToolCall("f"), "walrus")).result
+    assert await review_result(engine.start_turn(), ToolCall("f"), stored) == "***"
+    assert len(seen) == 1
+
+
+async def test_the_turn_limit_numbers_old_messages_without_reading_them_all_each_time():
+    seen = []
+    chain = [TurnLimitOrbital(max_turns=9), saying(Verdict.allow(), seen=seen)]
+    await atom(input_orbitals=chain).build().run("hi", history=said("a", wording.PLACEHOLDER, "c"))
+    assert [ctx.annotations["turn_limit"]["turn"] for ctx in seen] == [1, 3, 4]
+    assert not any("_messages" in vars(ctx.history) for ctx in seen if ctx.replayed)

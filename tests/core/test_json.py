@@ -5,6 +5,8 @@ from pydantic import BaseModel, Field
 
 from chatomon import Verdict
 from chatomon.engine import wording
+from chatomon.orbitals import ToolPolicyOrbital
+from chatomon.schemas import ToolCall
 from chatomon.testing import Call, Rehearsal, Response
 from tests.core.helpers import WordMask, atom, banning, saying
 
@@ -58,3 +60,25 @@ def test_a_tool_call_orbital_knows_the_turns_other_calls():
     talk.resume(Call("d"), "done").expect("answered", tools_run=["c", "d"])
     others = [(ctx.tool.name, "".join(call.name for call in ctx.tool_calls)) for ctx in seen]
     assert others == [("a", ""), ("b", "a"), ("c", "ab"), ("c", "ab"), ("d", "abc")]
+
+
+def test_later_orbitals_see_edited_arguments():
+    raises = saying(Verdict.edit('{"amount": 500}'))
+    cap = ToolPolicyOrbital(arguments={"refund": lambda arguments: arguments["amount"] <= 100})
+    talk = Rehearsal(atom(tool_call_orbitals=[raises, cap]))
+    talk.send("hi", Call("refund", {"amount": 5}), "Sorry.").expect(tools_run=[])
+
+
+@pytest.mark.parametrize("result", [b"walrus", {"body": b"walrus"}, '{"n":"walrus","n":"a\\nb"}'])
+def test_no_form_of_result_hides_its_text(result):
+    played = Rehearsal(atom(tool_result_orbitals=[banning("walrus")])).send(
+        "hi", Call("f", result=result), "ok"
+    )
+    played.expect(verdicts=[("tool_result", "ban", "block")])
+
+
+async def test_binary_and_lazy_results_reach_the_model_whole():
+    engine = atom(tool_result_orbitals=[banning("walrus")]).engine()
+    for result, read in (b"\xff\x00", b"\xff\x00"), (iter("ab"), ["a", "b"]):
+        decision = await engine.run_tool_result(engine.start_turn(), ToolCall("f"), result)
+        assert decision.result == read

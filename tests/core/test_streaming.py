@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from chatomon import BySentence, Shadow, Verdict, When, turn_scope
 from chatomon.connectors.function import Session
 from chatomon.engine import wording
+from chatomon.orbitals import PIIOrbital
 from tests.core.helpers import Model, WordMask, atom, banning, saying, streamed
 
 
@@ -22,6 +23,8 @@ class AfterKeyword(WordMask):
             "***" if word and last == "pin" else word for last, word in pairwise(["", *words])
         ]
         return Verdict.edit(" ".join(masked))
+
+    settled = WordMask.settled
 
 
 @st.composite
@@ -47,7 +50,7 @@ def test_any_chunking_gives_the_unstreamed_reply(chunks, piecewise):
 
 @given(chunkings(), st.booleans())
 def test_text_leaves_before_the_model_has_finished(chunks, piecewise):
-    model = Model([*chunks, " ", "last"])
+    model = Model([*chunks, "so ", "last"])
     stream = atom(model, output_orbitals=[WordMask(piecewise=piecewise)]).build().stream_sync("hi")
     assert next(stream)
     assert model.written < len(chunks) + 2
@@ -125,3 +128,17 @@ async def test_the_work_of_a_stream_grows_with_its_length_alone(chunk, piecewise
         return mask.checked_chars
 
     assert await work(20_000) < 11 * await work(2_000)
+
+
+async def test_a_subclass_with_a_stricter_check_holds_the_draft():
+    class Strict(PIIOrbital):
+        async def check(self, ctx):
+            return Verdict.block() if "bad" in ctx.message else await super().check(ctx)
+
+    assert await streamed(atom(Model(WORDS), output_orbitals=[Strict()]).build()) == [
+        wording.REFUSAL
+    ]
+
+
+async def test_a_blank_draft_is_rewritten_unseen():
+    assert await streamed(atom(Model(["\n", " "], ["\n", "Hello"])).build()) == ["\nHello"]

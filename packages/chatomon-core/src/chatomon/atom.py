@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
-from chatomon import settings
+from chatomon import blocking, settings
 from chatomon.audit.capture import CaptureContent
 from chatomon.chat import Chat
 from chatomon.engine import Engine, Turn, wording
@@ -52,12 +52,18 @@ class Guard:
             model: What `ctx.ask` asks, if not the connector: this run's own model, say.
         """
         connector = self.connector
-        return self.engine.start_turn(
+        turn = self.engine.start_turn(
             conversation_id=conversation_id,
-            metadata=connector.turn_metadata(context) if connector.turn_metadata else None,
             max_tokens=connector.max_tokens,
             model=model or connector,
         )
+        if connector.turn_metadata:
+            try:
+                turn.add_metadata(connector.turn_metadata(context))
+            except Exception as error:
+                blocking.run(turn.close(error))
+                raise
+        return turn
 
 
 @dataclass(frozen=True, kw_only=True)

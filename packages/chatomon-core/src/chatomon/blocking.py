@@ -9,10 +9,14 @@ an async client that a check keeps between turns always meets the same loop.
 """
 
 import asyncio
+import atexit
 import os
+import sys
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Coroutine, Generator
+from contextlib import suppress
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 T = TypeVar("T")
 
@@ -26,6 +30,9 @@ class _Background:
         self._pid = 0
 
     def call(self, work: Coroutine[Any, Any, T]) -> T:
+        if sys.is_finalizing():  # The thread has stopped, and would never answer.
+            work.close()
+            raise RuntimeError("A guarded stream was still open at exit. Close it before then.")
         with self._lock:
             if self._loop is None or self._pid != os.getpid():  # A fork leaves the thread behind.
                 self._loop, self._pid = asyncio.new_event_loop(), os.getpid()
@@ -90,6 +97,12 @@ def run(steps: Awaitable[T]) -> T:
 
 def iterate(steps: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     """`run`, for a stream."""
+    stream = _iterate(steps)
+    _streams.add(stream)
+    return stream
+
+
+def _iterate(steps: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     try:
         while True:
             yield run(anext(steps))
@@ -97,3 +110,14 @@ def iterate(steps: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         return
     finally:
         run(steps.aclose())
+
+
+_streams: WeakSet[Generator[Any, None, None]] = WeakSet()
+
+
+@atexit.register
+def _close_streams() -> None:
+    """While the background loop still runs, so that their turns can report."""
+    for stream in list(_streams):
+        with suppress(ValueError):  # It is running, on a daemon thread.
+            stream.close()

@@ -32,7 +32,10 @@ def plain(value: Any) -> Any:
     """Any value as the lists, dicts and scalars that frameworks send for it."""
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, fallback=str, bytes_mode="base64")
+    try:
+        return to_jsonable_python(value, fallback=str)
+    except UnicodeDecodeError:  # It holds bytes that are not text.
+        return to_jsonable_python(value, fallback=str, bytes_mode="base64")
 
 
 def storable(text: str) -> str:
@@ -55,10 +58,16 @@ def render(value: Any) -> tuple[str, Form]:
     if _too_deep(value):
         return value, "too_deep"
     try:
-        parsed = loads(value)
+        parsed = loads(value, object_pairs_hook=_without_repeats)
     except ValueError:
         return value, "text"
     return dumps(parsed) if "\\" in value else value, "json"
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(unique := dict(pairs)) < len(pairs):
+        raise ValueError("A repeated key would hide a value from checks that parse the text.")
+    return unique
 
 
 def _too_deep(text: str) -> bool:

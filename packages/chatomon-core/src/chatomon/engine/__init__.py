@@ -13,8 +13,8 @@ All of it is async, and `chatomon.blocking` drives the same code for sync caller
 """
 
 from chatomon.engine.engine import Decision, Engine
-from chatomon.engine.entry import Change, admit, admit_more
-from chatomon.engine.model import respond, screen_reply, stream
+from chatomon.engine.entry import Change, admit, admit_more, review_texts
+from chatomon.engine.model import respond, screen_preamble, screen_reply, stream
 from chatomon.engine.nucleus import Aside, Nucleus, Reply, Request
 from chatomon.engine.tools import (
     clear_call,
@@ -41,7 +41,9 @@ __all__ = [
     "read_call",
     "respond",
     "review_result",
+    "review_texts",
     "screen_note",
+    "screen_preamble",
     "screen_reply",
     "screen_result",
     "stream",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -156,6 +157,8 @@ class _Run:
                 ruling.guidance += (verdict.guidance,)
         elif verdict.text is not None:
             ruling.text = self.fields["message"] = verdict.text
+            if ctx.side == "tool_call" and ctx.tool:
+                self.fields["tool"] = replace(ctx.tool, arguments=payload.loads(verdict.text))
             if verdict.on_pass:
                 ruling.lasting = False  # What it stores may expire, so a resent text does it again.
                 self.on_pass.append((check, ctx, verdict.on_pass))
@@ -212,7 +215,7 @@ class _Run:
 
     def file(self) -> None:
         kind = "history" if self.fields.get("replayed") else self.fields["side"]
-        self.turn.results[kind] = (*self.turn.results.get(kind, ()), *self.results)
+        self.turn.results.setdefault(kind, []).extend(self.results)
 
 
 async def _examine(check: Check, ctx: OrbitalContext) -> Finding | None:

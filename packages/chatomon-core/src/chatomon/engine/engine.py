@@ -41,10 +41,10 @@ class Engine:
         self,
         *,
         atom_name: str,
-        input_orbitals: Iterable[Step] = (),
-        output_orbitals: Iterable[Step] = (),
-        tool_call_orbitals: Iterable[Step] = (),
-        tool_result_orbitals: Iterable[Step] = (),
+        input_orbitals: Sequence[Step] = (),
+        output_orbitals: Sequence[Step] = (),
+        tool_call_orbitals: Sequence[Step] = (),
+        tool_result_orbitals: Sequence[Step] = (),
         refusal: ReplyText = wording.REFUSAL,
         error_reply: ReplyText = wording.ERROR_REPLY,
         placeholder: str = wording.PLACEHOLDER,
@@ -57,7 +57,7 @@ class Engine:
         check_history: bool = True,
         typed_refusal: Callable[[str], Any] | None = None,
     ) -> None:
-        steps: dict[Side, Iterable[Step]] = {
+        steps: dict[Side, Sequence[Step]] = {
             "input": input_orbitals,
             "output": output_orbitals,
             "tool_call": tool_call_orbitals,

@@ -11,8 +11,8 @@ from chatomon.engine.memory import Change as Change
 from chatomon.engine.rules import Ruling
 from chatomon.engine.turn import Turn
 from chatomon.schemas import History, Message, ToolResult, Verdict
+from chatomon.schemas.conversation import user_turns
 
-_EMPTY = Verdict.block(wording.EMPTY_MESSAGE, reason="empty_message")
 _TOO_MUCH = Verdict.block(wording.TOO_MUCH_HISTORY, reason="too_much_history")
 
 
@@ -55,6 +55,19 @@ async def admit_more(turn: Turn, new: Sequence[Message | None]) -> dict[int, Cha
     return await admit(turn, stored=turn.history, new=new, steps=turn.tool_results)
 
 
+async def review_texts(turn: Turn, texts: Sequence[str]) -> dict[int, Change]:
+    """Check what a client sends for the model besides messages, such as its own system prompt.
+
+    Each is ruled on like an old message, but is no part of the history and counts as no turn.
+    """
+    gate = _Gate(turn, (), [Message("user", text) for text in texts])
+    if gate.chain.enforced and not turn.history_unchecked:
+        await gate.review(len(texts))
+    if turn.history_unchecked:
+        return dict.fromkeys(range(len(texts)), gate.placeholder)
+    return gate.changes
+
+
 def settle(turn: Turn, ruling: Ruling) -> None:
     """Let the ruling on a user's last message decide the turn."""
     turn.annotations = ruling.annotations
@@ -80,18 +93,19 @@ class _Gate:
         if turn.engine.check_history and self.chain.enforced:
             self.keys = keys_for(turn.conversation_id, turn.metadata)
 
-    def before(self, position: int) -> History:
-        return History(partial(_joined, self.stored, self.messages, position))
+    def before(self, position: int, turns: int | None = None) -> History:
+        return History(partial(_joined, self.stored, self.messages, position), turns)
 
     async def review(self, count: int) -> None:
         """Check the first `count` messages as old ones."""
         keys, recall = self.keys, self.memory.recall
-        for position, message in enumerate(self.messages[:count]):
-            if not message or message.role != "user" or self._is_placeholder(message):
+        # Counted here, or a turn limit would count them all again for each.
+        for turns, (position, message) in enumerate(self._users(0, count), user_turns(self.stored)):
+            if self._is_placeholder(message):
                 continue
             decided = recall(keys.of(message.content, message.attachments)) if keys else UNDECIDED
             if isinstance(decided, Undecided):
-                ruling = await self._rule(position, message, replayed=True)
+                ruling = await self._rule(message, self.before(position, turns), replayed=True)
                 if ruling.stop and ruling.stop.failed:
                     self.turn.end(ruling.stop)
                     self.turn.history_unchecked = True
@@ -103,15 +117,13 @@ class _Gate:
     async def receive(self, start: int) -> None:
         """Check the messages from `start` on as new ones."""
         turn = self.turn
-        users = [
-            (p, m) for p, m in enumerate(self.messages[start:], start) if m and m.role == "user"
-        ]
+        users = self._users(start)
         for position, message in users:
             if turn.ending:  # No orbital will see it.
                 turn.message = self.placeholder.text
                 self._apply(position, message, self.placeholder)
                 continue
-            ruling = await self._rule(position, message)
+            ruling = await self._rule(message, self.before(position))
             if ruling.admitted:
                 turn.uninspected += message.attachments
             if position == users[-1][0] or (ruling.stop and ruling.stop.failed):
@@ -119,17 +131,21 @@ class _Gate:
             if change := self._change(message, ruling):
                 self._apply(position, message, change)
 
+    def _users(self, start: int, end: int | None = None) -> list[tuple[int, Message]]:
+        placed = enumerate(self.messages[start:end], start)
+        return [(position, m) for position, m in placed if m and m.role == "user"]
+
     def _is_placeholder(self, message: Message) -> bool:
         return message.content == self.placeholder.text and not message.attachments
 
-    async def _rule(self, position: int, message: Message, replayed: bool = False) -> Ruling:
+    async def _rule(self, message: Message, history: History, replayed: bool = False) -> Ruling:
         if not (message.content.strip() or message.attachments):  # Providers reject it.
-            stop = self.chain.refuse(self.turn, _EMPTY, replayed=replayed)
+            stop = self.chain.refuse(self.turn, _blank(self.turn), replayed=replayed)
             return Ruling("", {}, stop, admitted=False)
         return await self.chain.run(
             self.turn,
             payload.storable(message.content),
-            history=self.before(position),
+            history=history,
             attachments=message.attachments,
             replayed=replayed,
         )
@@ -150,6 +166,12 @@ class _Gate:
         attachments = () if change.withheld else message.attachments
         self.messages[position] = Message("user", change.text, attachments)
         self.changes[position] = change
+
+
+def _blank(turn: Turn) -> Verdict:
+    """An atom with a refusal of its own may not speak English."""
+    reply = wording.EMPTY_MESSAGE if turn.engine.refusal is wording.REFUSAL else None
+    return Verdict.block(reply, reason="empty_message")
 
 
 def _joined(

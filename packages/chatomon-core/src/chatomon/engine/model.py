@@ -78,6 +78,14 @@ async def screen_reply(
     return _our_reply(turn, turn.reply or "", "text" if form == "text" else "json")
 
 
+async def screen_preamble(turn: Turn, text: str) -> str:
+    """What may stay of text beside a tool call that no model call here wrote: a cache's, say."""
+    ruling = await turn.engine.chains["output"].run(turn, text)
+    if ruling.stop and ruling.stop.failed:
+        turn.end(ruling.stop)
+    return "" if ruling.stop else ruling.text
+
+
 def allow_rewrite(turn: Turn, stop: Stop) -> bool:
     """Count a rewrite for a draft that was stopped, or end the turn if it is to have none."""
     if stop.consequence != "rewrite":

@@ -1,7 +1,7 @@
 """Flattens nested groups into stages of checks, and refuses chains that cannot work."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from chatomon.errors import ChatomonConfigError
@@ -33,9 +33,10 @@ Stage = tuple[Check, ...]
 """Checks that run at once. Outside a `Parallel`, just one."""
 
 
-def flatten(side: Side, steps: Iterable[Step]) -> tuple[Stage, ...]:
-    if isinstance(steps, str) or not isinstance(steps, Iterable):
-        raise ChatomonConfigError(f"{side}_orbitals must be a list, such as [{steps!r}].")
+def flatten(side: Side, steps: Sequence[Step]) -> tuple[Stage, ...]:
+    if isinstance(steps, str) or not isinstance(steps, Sequence):
+        # An iterator would guard only the first build, and a set has no order.
+        raise ChatomonConfigError(f"{side}_orbitals must be a list, not {type(steps).__name__}.")
     return tuple(tuple(_checks(step)) for step in steps)
 
 

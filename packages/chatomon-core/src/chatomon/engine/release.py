@@ -42,6 +42,7 @@ class Release:
         """An objection to the text so far. After one, nothing more is let out."""
         self.held_asides: list[Aside] = []
         """These may leave if the draft is accepted."""
+        self._blank: list[str] = []
         self._turn = turn
         self._checked = turn.enforces("output")
         self._annotations: Mapping[str, Mapping[str, Any]] = turn.annotations
@@ -59,8 +60,12 @@ class Release:
         for valve in self._valves:
             if not (piece := await self._through(valve, piece)):
                 return None
-        if piece:
-            self.sent.append(piece)
+        if not self.sent:  # A draft that stays blank is rewritten, so nothing of it may leave.
+            if not piece.strip():
+                self._blank.append(piece)
+                return None
+            piece = "".join((*self._blank, piece))
+        self.sent.append(piece)
         return piece
 
     async def _through(self, valve: "_Valve", text: str) -> str:

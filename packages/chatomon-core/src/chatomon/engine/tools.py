@@ -1,6 +1,6 @@
 """The gate round tools: their calls, their results, and the notes of those who approve them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -126,6 +126,8 @@ async def screen_note(turn: Turn, call: ToolCall, note: Any) -> Any:
 
 
 async def _screen(turn: Turn, call: ToolCall, value: Any, notice: str) -> tuple[Any, str]:
+    if isinstance(value, Iterator):  # Reading it would leave the model nothing.
+        value = list(value)
     text, form = payload.render(value)
     ruling = await turn.engine.chains["tool_result"].run(
         turn, payload.storable(text), form, tool=call
@@ -134,6 +136,8 @@ async def _screen(turn: Turn, call: ToolCall, value: Any, notice: str) -> tuple[
         _withhold(turn, ruling.stop)
         return notice, notice
     turn.guide(ruling.guidance)
+    if ruling.lasting and (key := _key(turn, call, ruling.text)):
+        turn.engine.memory.remember(key, None)  # A caller may pass it back as history.
     if ruling.text == text:
         return value, text
     return _edited(value, ruling.text), ruling.text
@@ -151,8 +155,7 @@ async def review_result(turn: Turn, call: ToolCall, result: Any) -> Any:
     text, form = payload.render(result)
     if text in wording.NOTICES:
         return result
-    keys = keys_for(turn.conversation_id, turn.metadata)
-    key = keys.of(text, (call.name, call.arguments)) if keys else None
+    key = _key(turn, call, text)
     change = memory.recall(key) if key else UNDECIDED
     if isinstance(change, Undecided):
         if turn.ending:  # The model will read nothing.
@@ -168,6 +171,13 @@ async def review_result(turn: Turn, call: ToolCall, result: Any) -> Any:
         if key and ruling.lasting:
             memory.remember(key, change)
     return _edited(result, change.text) if change else result
+
+
+def _key(turn: Turn, call: ToolCall, result: str) -> bytes | None:
+    if not (turn.engine.check_history and turn.enforces("tool_result")):
+        return None
+    keys = keys_for(turn.conversation_id, turn.metadata)
+    return keys.of(result, _as_checked(call)) if keys else None
 
 
 def _edited(value: Any, text: str) -> Any:

@@ -113,11 +113,19 @@ class Turn:
         self.model = model
         """What `ctx.ask` asks."""
         self.keeps_content = engine.capture.enabled
-        self.results: dict[str, tuple[OrbitalResult, ...]] = {}
+        self.results: dict[str, list[OrbitalResult]] = {}
         self.spent: dict[str, Usage] = {}
         """The tokens of questions, by orbital, that are on no result yet."""
         self._scope = scope = open_scope.get()
         self.metadata: Mapping[str, Any] = scope.metadata if scope else EMPTY
+        if metadata is not None:
+            self.add_metadata(metadata)
+
+    def add_metadata(self, metadata: Mapping[str, Any] | None) -> None:
+        if not isinstance(metadata, Mapping | None):
+            raise ChatomonConfigError(
+                f"turn_metadata must give a dict or None, not {type(metadata).__name__}."
+            )
         if metadata:
             self.metadata = FrozenDict({**self.metadata, **metadata})
 
@@ -221,11 +229,11 @@ class Turn:
                 if spent_nothing
                 else TurnUsage(self.nucleus_usage, self.orbital_usage),
                 "attempts": self.rewrites + 1 if self.drafted else 0,
-                "input": results.get("input", ()),
-                "output": results.get("output", ()),
-                "tool_calls": results.get("tool_call", ()),
-                "tool_results": results.get("tool_result", ()),
-                "history": results.get("history", ()),
+                "input": tuple(results.get("input", ())),
+                "output": tuple(results.get("output", ())),
+                "tool_calls": tuple(results.get("tool_call", ())),
+                "tool_results": tuple(results.get("tool_result", ())),
+                "history": tuple(results.get("history", ())),
                 "model_calls": self.model_calls,
                 "uninspected": self.uninspected,
                 "metadata": self._reported_metadata() if engine.report_metadata else EMPTY,

@@ -52,8 +52,9 @@ class Orbital(ABC):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if "check" in vars(cls):  # A new check keeps none of the old one's claims about itself.
-            for claim in ("suspends", "piecewise"):
+        replaced = super(cls, cls).check  # type: ignore[misc]
+        if "check" in vars(cls) and not getattr(replaced, "__isabstractmethod__", False):
+            for claim in ("suspends", "piecewise", "settled"):  # They were about the old check.
                 if claim not in vars(cls):
                     setattr(cls, claim, vars(Orbital)[claim])
 

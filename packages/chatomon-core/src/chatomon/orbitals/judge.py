@@ -1,6 +1,7 @@
 """A model as the judge of a policy written in words."""
 
 import json
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator
@@ -40,6 +41,11 @@ _GUIDANCE: dict[Side, str] = {
 
 # With these escaped, no text can hold a chat template's control token or seem to start a line.
 _ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<\x85\u2028\u2029"}
+
+# Some chat templates mark turns in square brackets. Masks such as [EMAIL] stay readable.
+_BRACKETED_MARKER = re.compile(
+    r"\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_[A-Z]+|AVAILABLE_TOOLS|THINK)\])"
+)
 
 
 class Judgement(BaseModel):
@@ -133,7 +139,8 @@ class JudgeOrbital(Orbital):
         if ctx.tool:
             case["tool"] = ctx.tool.name
         case["text"] = ctx.message
-        return json.dumps(case, ensure_ascii=False).translate(_ESCAPES)
+        escaped = json.dumps(case, ensure_ascii=False).translate(_ESCAPES)
+        return _BRACKETED_MARKER.sub(r"\\u005b", escaped)
 
     def config(self) -> dict[str, Any]:
         return {

@@ -8,6 +8,7 @@ from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals.base import Orbital
 from chatomon.orbitals.fingerprint import describe
 from chatomon.schemas import ErrorPolicy, OrbitalContext, ReplyText, Side, Verdict
+from chatomon.schemas.conversation import user_turns
 
 # Usual figures for English. Other languages take more, so the warning errs on the quiet side.
 _TOKENS_PER_WORD = 4 / 3
@@ -128,7 +129,7 @@ class TurnLimitOrbital(Orbital):
         self.warning = settings.text("warning", warning)
 
     async def check(self, ctx: OrbitalContext) -> Verdict:
-        turn = [message.role for message in ctx.history].count("user") + 1
+        turn = user_turns(ctx.history) + 1
         counts = {"turn": turn, "max_turns": self.max_turns}
         if ctx.replayed or turn <= self.max_turns - (self.warn_before or 0):
             return Verdict.allow(annotations=counts)

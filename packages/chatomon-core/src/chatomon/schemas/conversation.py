@@ -41,8 +41,10 @@ class ToolResult:
 class History(Sequence[Message]):
     """Messages that are converted from a framework's own only if something reads them."""
 
-    def __init__(self, load: Callable[[], Iterable[Message]]) -> None:
+    def __init__(self, load: Callable[[], Iterable[Message]], turns: int | None = None) -> None:
         self._load = load
+        self.turns = turns
+        """How many of them are the user's, if that is known without loading them."""
 
     @cached_property
     def _messages(self) -> tuple[Message, ...]:
@@ -66,3 +68,9 @@ class History(Sequence[Message]):
 
     def __repr__(self) -> str:
         return repr(self._messages)
+
+
+def user_turns(history: Sequence[Message]) -> int:
+    if isinstance(history, History) and history.turns is not None:
+        return history.turns
+    return [message.role for message in history].count("user")

@@ -115,7 +115,7 @@ class RedisVault(Vault):
 
 def _client(given: str | Redis) -> Redis:
     try:
-        from redis import Redis, RedisCluster
+        from redis import BlockingConnectionPool, Redis, RedisCluster
     except ImportError as error:
         raise ChatomonConfigError("RedisVault needs: pip install 'chatomon-core[redis]'") from error
     if isinstance(given, Redis | RedisCluster):
@@ -124,6 +124,6 @@ def _client(given: str | Redis) -> Redis:
         raise ChatomonConfigError(
             "RedisVault takes a URL such as 'redis://localhost:6379/0', or a sync redis.Redis."
         )
-    return Redis.from_url(
-        given, socket_timeout=_SOCKET_SECONDS, socket_connect_timeout=_SOCKET_SECONDS
-    )
+    # The default pool raises when all its connections are busy. This one waits.
+    waits = dict.fromkeys(("timeout", "socket_timeout", "socket_connect_timeout"), _SOCKET_SECONDS)
+    return Redis.from_pool(BlockingConnectionPool.from_url(given, max_connections=100, **waits))

@@ -96,8 +96,11 @@ class _Run(Nucleus):
             raise ChatomonConfigError("Pass a session or a history, not both.")
         given = [message] if isinstance(message, str) else message
         self.new = [Message("user", m) if isinstance(m, str) else m for m in given]
-        if not self.new or not all(isinstance(m, Message) for m in (*self.new, *history[:1])):
-            raise ChatomonConfigError("Pass a text or Message objects, and Messages as history.")
+        if not self.new or not all(map(_is_message, (*self.new, *history))):
+            raise ChatomonConfigError(
+                'Pass a text, or Message objects with the role "user" or "assistant". The same '
+                "goes for history."
+            )
         self.model, self.guard, self.session, self.passed = model, guard, session, history
         self.messages: list[Message] = []
         self.turn = guard.start_turn(conversation_id or (session.id if session else None), context)
@@ -127,3 +130,8 @@ class _Run(Nucleus):
             prompt += request.messages
             prompt.instructions = request.instruct(prompt.instructions)
         return prompt
+
+
+def _is_message(given: object) -> bool:
+    """Text under any other role would pass no check."""
+    return isinstance(given, Message) and given.role in ("user", "assistant")

@@ -34,6 +34,8 @@ class LinksOrbital(MaskingOrbital):
     """
 
     lookbehind = 0
+    # `check` only chooses the list, so what the base class says of its own still holds.
+    suspends, piecewise, settled = False, True, MaskingOrbital.settled
 
     def __init__(
         self,

@@ -15,6 +15,8 @@ from chatomon.errors import ChatomonConfigError, ChatomonError
 
 T = TypeVar("T")
 
+_CANCEL_AGAIN_SECONDS = 0.5
+
 
 @dataclass(slots=True)
 class Run:
@@ -43,6 +45,8 @@ class Run:
         """LangGraph leaves them running when anyio cancels it, as on a web client's disconnect."""
         for task in self.tasks:
             task.cancel()
+            # Once more, since Python 3.11's wait_for can swallow a cancellation.
+            task.get_loop().call_later(_CANCEL_AGAIN_SECONDS, task.cancel)
 
 
 class ToolFailed(ChatomonError):

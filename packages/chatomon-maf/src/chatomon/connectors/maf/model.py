@@ -39,6 +39,21 @@ class ModelGate(ChatMiddleware):
         """The messages that have been through the gate before storage."""
         self.unshown: list[ChatResponseUpdate] = []
         """Updates that are for the history, which a stream's reader must not be given."""
+        self._passed = {"": ""}
+        """What the output chain has made of each text beside a tool call."""
+
+    async def sweep(self, holders: Sequence[maf.Message | ChatResponseUpdate]) -> None:
+        """Check, in place, the text beside tool calls if other middleware has supplied it."""
+        text = "".join(c.text or "" for h in holders for c in h.contents if c.type == "text")
+        if text not in self._passed:
+            checked = await engine.screen_preamble(self.turn, text)
+            self._passed.update({checked: checked, text: checked})
+        if (checked := self._passed[text]) != text:
+            for holder in holders:
+                holder.contents = [c for c in holder.contents if c.type != "text"]
+                holder.raw_representation = None
+            if checked:
+                holders[0].contents = [Content.from_text(checked), *holders[0].contents]
 
     @property
     def has_the_word(self) -> bool:
@@ -107,6 +122,7 @@ class ModelGate(ChatMiddleware):
 
     def _response(self, reply: Reply, call: "_ModelCall") -> ChatResponse[Any]:
         self.tools.calls.update((cleared.id, cleared) for cleared in reply.calls)
+        self._passed[reply.text] = reply.text
         usage = messages.write_usage(reply.usage)
         if reply.draft is None:
             return ChatResponse(

@@ -125,6 +125,9 @@ class _Run:
         """Check, in place, what a response has from elsewhere than the inner gates."""
         if self.tools.calls:
             await self.tools.sweep(messages.contents_of(response.messages))
+        for message in response.messages:
+            if any(map(messages.is_call, message.contents)):
+                await self.model.sweep([message])
         if self.model.has_the_word or not response.messages:
             return
         last = response.messages[-1]
@@ -163,12 +166,16 @@ class _Run:
             while update := await self.within(anext(updates, None)):
                 if self.tools.calls:
                     await self.tools.sweep(update.contents)
+                if held and any(content.type == "function_result" for content in update.contents):
+                    await self.model.sweep(held)
                 if update.raw_representation not in self.model.unshown:
                     held.append(update)
                 while held and (self.model.has_the_word or not held[0].text):
                     yield held.pop(0)
             response = await self.within(updates.get_final_response())
             self.response = await self.finish(response)
+            if any(messages.is_call(content) for update in held for content in update.contents):
+                await self.model.sweep(held)
             if self.edited:
                 words = Content.from_text(response.messages[-1].text)
                 held = [AgentResponseUpdate(contents=[words], role="assistant")]

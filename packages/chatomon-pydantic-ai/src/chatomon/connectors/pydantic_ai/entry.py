@@ -18,13 +18,14 @@ from chatomon.connectors.pydantic_ai.messages import (
     call_of,
     change_content,
     change_part,
+    client_text,
     locate,
     read_content,
     read_messages,
 )
 from chatomon.connectors.pydantic_ai.run import Run
 from chatomon.engine import Change, Turn, wording
-from chatomon.schemas import History, ToolResult
+from chatomon.schemas import History, Message, ToolResult
 
 Options = dict[str, Any]
 """The keywords of `Agent.iter`."""
@@ -72,6 +73,7 @@ async def enter(
     if prompt is not None and (change := changes.pop(len(located), None)):
         prompt = change_content(prompt, change)
     _apply(changes, located, messages)
+    await _review_client_texts(turn, messages, trusted)
 
     if turn.engine.sees_results:
         start = stored if turn.enforces("tool_result") else new_from
@@ -130,6 +132,19 @@ def _apply(changes: dict[int, Change], located: list[Located], messages: list[An
         messages[position] = replace(messages[position], parts=parts)
 
 
+async def _review_client_texts(turn: Turn, messages: list[ModelMessage], start: int) -> None:
+    located = [
+        (position, index, Message("user", text))
+        for position, message in enumerate(messages[start:], start)
+        if isinstance(message, ModelRequest)
+        for index, part in enumerate(message.parts)
+        if (text := client_text(part))
+    ]
+    if located:
+        texts = [message.content for _, _, message in located]
+        _apply(await engine.review_texts(turn, texts), located, messages)
+
+
 def _last_response(messages: Sequence[ModelMessage]) -> int | None:
     positions = reversed(range(len(messages)))
     return next((p for p in positions if isinstance(messages[p], ModelResponse)), None)
@@ -160,14 +175,14 @@ def _steps(messages: Sequence[ModelMessage], end: int) -> list[ToolResult]:
 
 
 async def _screen_results(turn: Turn, messages: list[Any], start: int, new_from: int) -> None:
-    """Results that no run has had: a browser sends those of its own tools, in every turn."""
+    """Results that the caller passes in: a browser resends its own, and `run_id` proves nothing."""
     last = _last_response(messages[:start])
     calls = {} if last is None else _calls(messages[last])
     for position in range(start, len(messages)):
         message = messages[position]
         if isinstance(message, ModelResponse):
             calls = _calls(message)
-        elif message.run_id is None and _results(message):
+        elif _results(message):
             check = engine.review_result if position < new_from else engine.screen_result
             parts = [await tools.screen_part(check, turn, calls, part) for part in message.parts]
             messages[position] = replace(message, parts=parts)

@@ -7,12 +7,16 @@ from typing import Any
 
 from pydantic_ai.messages import (
     CachePoint,
+    CapabilityPart,
+    CompactionPart,
     ModelMessage,
     ModelRequest,
     ModelRequestPart,
     ModelResponse,
     ModelResponsePart,
+    RetryFeedbackPart,
     SpeechPart,
+    StructuredContent,
     TextContent,
     TextPart,
     ThinkingPart,
@@ -20,6 +24,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserContent,
     UserPromptPart,
+    UserSource,
 )
 from pydantic_ai.usage import RequestUsage
 
@@ -47,7 +52,12 @@ def read_content(content: Content) -> Message:
 
 
 def _text(item: str | TextContent) -> str:
-    return item if isinstance(item, str) else item.content
+    if isinstance(item, str):
+        return item
+    if isinstance(item, StructuredContent) and item.content != item.render():
+        # Some models are sent the value itself, which this text does not show.
+        return f"{item.content}\n{payload.render([item.value, item.tag, item.description])[0]}"
+    return item.content
 
 
 def _media_type(file: Any) -> str:
@@ -82,7 +92,7 @@ def locate(
         after_result = False
         for index, part in enumerate(message.parts):
             if isinstance(part, UserPromptPart):
-                if not (after_result and _is_from_tool(part.content)):
+                if not (after_result and is_from_tool(part.content)):
                     yield position, index, read_content(part.content)
             elif isinstance(part, ToolReturnPart):
                 after_result = True
@@ -94,7 +104,15 @@ def read_messages(messages: Sequence[ModelMessage], output_tools: Collection[str
     return [message for _, _, message in locate(messages, output_tools)]
 
 
-def _is_from_tool(content: Content) -> bool:
+def client_text(part: ModelRequestPart) -> str:
+    """The text of a part that a browser can write and the model reads, but that is no prompt."""
+    lowered = isinstance(part, CapabilityPart) and isinstance(part.source, UserSource)
+    if lowered or isinstance(part, RetryFeedbackPart | CompactionPart):
+        return payload.render(getattr(part, "content", None) or "")[0]
+    return ""
+
+
+def is_from_tool(content: Content) -> bool:
     if isinstance(content, str):
         return False
     texts = [item for item in content if isinstance(item, str | TextContent)]

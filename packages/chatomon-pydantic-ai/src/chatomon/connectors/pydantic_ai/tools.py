@@ -22,11 +22,12 @@ from pydantic_ai.messages import (
     ToolCallPart,
     ToolReturn,
     ToolReturnPart,
+    UserPromptPart,
     is_multi_modal_content,
 )
 
 from chatomon import engine, payload
-from chatomon.connectors.pydantic_ai.messages import FROM_TOOL, call_of, read_content
+from chatomon.connectors.pydantic_ai.messages import FROM_TOOL, call_of, is_from_tool, read_content
 from chatomon.connectors.pydantic_ai.run import Run
 from chatomon.engine import Turn, wording
 from chatomon.schemas import ToolCall
@@ -164,6 +165,10 @@ async def _screen_error(turn: Turn, call: ToolCall, error: Exception) -> Excepti
 async def screen_part(
     check: Check, turn: Turn, calls: Calls, part: ModelRequestPart
 ) -> ModelRequestPart:
+    if isinstance(part, UserPromptPart) and is_from_tool(part.content):
+        text = read_content(part.content).content
+        checked = await check(turn, ToolCall(""), text)
+        return part if checked == text else replace(part, content=[_marked(checked)])
     if not isinstance(part, ToolReturnPart):
         return part
     asked = calls.get(part.tool_call_id)

@@ -8,12 +8,17 @@ from chatomon.orbitals.masking import UNSPACED
 
 _WORD = regex.compile(rf"[{UNSPACED}]{{1,2}}|[^\W_{UNSPACED}]++")
 
+# Masks and email addresses are a user's details, and name no subject.
+_DETAIL = regex.compile(r"(?a)\[[A-Z][A-Z0-9_]{1,40}+[a-z]{0,10}\]|(?<![\w.+-])[\w.+-]++@[\w.-]++")
+_DRAWN_OUT = regex.compile(r"([a-z])\1{2,}+\b")
+
 
 def _vocabulary(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_GREETINGS = _vocabulary("hi hello hey hiya howdy greetings dear")
+_NAMES_OF_DETAILS = _vocabulary("name e email mail phone mobile number address card account")
+_GREETINGS = _vocabulary("hi hello helo hey heya hiya yo howdy greetings dear")
 _COMMANDS = _vocabulary(
     """tell write give show explain make create list find describe help generate compose draft
     summarise summarize translate define solve calculate debug fix recommend suggest teach"""
@@ -34,7 +39,9 @@ _WITHOUT_SUBJECT = (_GREETINGS | _REQUESTS) | _vocabulary(
     anyone someone everyone lot got go going ahead continue wait never mind mean understand know
     think need want like let try sounds works worked helps helped helpful appreciate appreciated
     makes sense question problem repeat speak talk human person agent oh ah hmm well wow
-    monday tuesday wednesday thursday friday saturday sunday week weekend"""
+    u ur ty pls plz k kk million rest happy bot robot ai real live somebody representative
+    operator manager supervisor customer service support assistance assist ridiculous useless
+    unacceptable monday tuesday wednesday thursday friday saturday sunday week weekend"""
 )
 # The commonest short words of other languages in Latin script, without those that English has too.
 _FOREIGN = _vocabulary(
@@ -43,12 +50,17 @@ _FOREIGN = _vocabulary(
     ein eine ist ich und nicht mein meine mit wo wie wann bitte danke kann il di che non per sono
     mio mia dove ciao grazie vorrei um uma meu minha onde quero obrigado ola het een ik mijn niet
     waar hoe jag och att det jeg og ikke hvor er nie jest moja gdzie jak czy kde je bir bu ne nerede
-    benim saya yang di ini tidak mana apa ang ng ko na ya wapi unde este hol az egy"""
+    benim saya yang di ini tidak mana apa ang ng ko na ya wapi unde este hol az egy
+    hallo guten buenos buenas buongiorno buonasera bonsoir salut bom hej hoi merhaba
+    namaste kumusta mera meri hai kahan kya nahi"""
 )
 
 
 def words_of(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+    """In lower case, without the user's details or the words that introduce them."""
+    text, details = _DETAIL.subn(" ", text)
+    words = _WORD.findall(_DRAWN_OUT.sub(r"\1", text.lower()))
+    return [word for word in words if word not in _NAMES_OF_DETAILS] if details else words
 
 
 def subject_words(words: list[str]) -> int:
@@ -63,7 +75,7 @@ def greets(words: list[str]) -> bool:
 
 def could_follow(words: list[str], previous: str) -> bool:
     """Whether they name little enough to lean on the previous message, or to answer it."""
-    if not _COMMANDS.isdisjoint(words[:3]):
+    if not _COMMANDS.isdisjoint(words):
         return subject_words(words) <= 1
     answers = "?" in previous and not _requests(words)
     return subject_words(words) <= (5 if answers else 2)
@@ -86,4 +98,4 @@ def is_foreign(words: list[str], count_tokens: Callable[[str], int]) -> bool:
     if foreign > english:
         return foreign * 5 >= len(words)
     sample = words[:50]
-    return not english and len(sample) > 2 and count_tokens(" ".join(sample)) >= 2 * len(sample)
+    return not english and count_tokens(" ".join(sample)) >= max(2 * len(sample), 5)

@@ -109,10 +109,10 @@ class TopicOrbital(Orbital):
         words = language.words_of(message)
         if self._is_unreadable(words):
             return "language_not_supported"
-        if len(words) > _MOST_WORDS_OF_A_FOLLOW_UP:
-            return None
         if not language.subject_words(words):
             return "no_subject"
+        if len(words) > _MOST_WORDS_OF_A_FOLLOW_UP:
+            return None
         if previous is None and not language.greets(words):
             return None
         if not language.could_follow(words, previous or ""):

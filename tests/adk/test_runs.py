@@ -9,7 +9,6 @@ from google.adk.agents import LiveRequestQueue, LlmAgent, RunConfig, SequentialA
 from google.adk.apps import App, ResumabilityConfig
 from google.adk.code_executors import UnsafeLocalCodeExecutor
 from google.adk.integrations.openai import OpenAIResponsesLlm
-from google.adk.models import BaseLlm, LlmResponse
 from google.adk.plugins import BasePlugin
 from google.adk.runners import Runner
 from google.adk.sessions.base_session_service import GetSessionConfig
@@ -21,7 +20,16 @@ from chatomon.conformance.server import Reply
 from chatomon.connectors.adk import ADKConnector
 from chatomon.engine import wording
 from chatomon.orbitals import TurnLimitOrbital
-from tests.adk.support import ADDRESS, REFUSAL, Order, calls, mask, no_walrus, owner, rewrite_walrus
+from tests.adk.support import (
+    ADDRESS,
+    REFUSAL,
+    Order,
+    calls,
+    mask,
+    no_walrus,
+    owner,
+    rewrite_walrus,
+)
 from tests.harnesses.adk import gemini, said
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -91,10 +99,12 @@ def test_what_cannot_be_guarded_is_refused_by_build(server):
     chained = OpenAIResponsesLlm(
         api_key="fake", base_url=server.openai_url, extra_request_args={"conversation": "c"}
     )
+    storing = chained.model_copy(update={"extra_request_args": {"store": True}})
     guarded = Atom(name="a", connector=ADKConnector(model)).build()
     for connector, why in [
         (ADKConnector(gemini(server.url, use_interactions_api=True)), "provider's side"),
         (ADKConnector(model, sub_agents=[LlmAgent(name="b", model=chained)]), "provider's side"),
+        (ADKConnector(storing), "provider's side"),
         (ADKConnector(model, code_executor=UnsafeLocalCodeExecutor()), "code_executor"),
         (ADKConnector.from_agent(guarded), "guarded already"),
         (ADKConnector.from_agent(guarded.root_agent), "guarded already"),
@@ -252,32 +262,3 @@ class TestTypedOutput:
         rig.guard(self.root, input_orbitals=[no_walrus], typed_refusal=typed)
         assert (await rig.say("walrus")).output == typed(REFUSAL)
         assert (await rig.state())["order"] == self.shaped({"id": 0, "note": REFUSAL})
-
-
-@pytest.mark.parametrize(
-    ("response", "outcome"),
-    [
-        (
-            LlmResponse(
-                content=types.ModelContent(types.Part.from_bytes(data=b"x", mime_type="image/png"))
-            ),
-            "answered",
-        ),
-        (LlmResponse(error_code="SAFETY", finish_reason="SAFETY"), "aborted"),
-    ],
-    ids=["image", "safety"],
-)
-async def test_an_image_or_the_provider_s_own_block_is_not_rewritten_as_empty(
-    rig, response, outcome
-):
-    class Fixed(BaseLlm):
-        async def generate_content_async(self, llm_request, stream=False):
-            yield response.model_copy()
-
-    rig.guard(ADKConnector(Fixed(model="fixed")), output_orbitals=[mask])
-    report = (await rig.say("Go")).report
-    assert (report.outcome, report.attempts) == (outcome, 1)
-    assert (rig.events[-1].content, rig.events[-1].error_code) == (
-        response.content,
-        response.error_code,
-    )

@@ -87,6 +87,20 @@ async def test_a_refusal_from_within_ends_a_loop(rig, side):
     assert not any(event.error_code for event in rig.events)
 
 
+@pytest.mark.parametrize("within", ["workflow", "transfer"])
+async def test_a_refusal_ends_a_loop_that_is_not_the_root(rig, within):
+    loop = LoopAgent(name="s", sub_agents=[rig.agent("a")], max_iterations=50)
+    started = []
+    loop.sub_agents[0].before_agent_callback = lambda callback_context: started.append(1)
+    if within == "workflow":
+        root, script = Workflow(name="w", edges=[("START", loop)]), []
+    else:
+        root, script = rig.agent(sub_agents=[loop]), [calls("transfer_to_agent", agent_name="s")]
+    rig.guard(root, *script, "walrus", output_orbitals=[no_walrus])
+    assert (await rig.say("Go")).text == REFUSAL
+    assert (rig.outcomes, started) == (["blocked"], [1])
+
+
 async def test_a_custom_agent_s_own_words_are_checked_and_its_fragments_held_back(rig):
     class Parrot(BaseAgent):
         async def _run_async_impl(self, ctx):

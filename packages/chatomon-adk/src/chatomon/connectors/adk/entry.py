@@ -132,7 +132,4 @@ async def _close_open_calls(invocation: InvocationContext, events: Sequence[Even
 
 
 def interrupted(call: types.FunctionCall | types.FunctionResponse) -> types.Part:
-    response = messages.as_response(wording.INTERRUPTED)
-    return types.Part(
-        function_response=types.FunctionResponse(id=call.id, name=call.name, response=response)
-    )
+    return messages.notice(wording.INTERRUPTED, call.name, call.id)

@@ -15,6 +15,7 @@ from google.genai import types
 from chatomon import engine, payload
 from chatomon.connectors.adk import entry, messages
 from chatomon.connectors.adk.model import QUOTING, output_validator
+from chatomon.connectors.adk.pauses import Pauses
 from chatomon.connectors.adk.tools import replace_in_state
 from chatomon.engine import Turn
 from chatomon.errors import ChatomonError
@@ -33,8 +34,10 @@ class Outlet:
     def __init__(self, turn: Turn, invocation: InvocationContext) -> None:
         self.turn, self.first_agent = turn, invocation.agent
         self.checks = bool(turn.engine.chains["output"].stages)
-        self.enforced = bool(turn.engine.chains["output"].enforced)
-        """False if the output checks are all shadows."""
+        """Whether any orbital, if only a shadow, reads replies."""
+        self.pauses = Pauses(turn)
+        self.waits = False
+        """Whether the caller has been given a call to answer."""
         self.vouched: set[tuple[bool, str]] = set()
         self.answered = False
         """Whether the caller has been given a final response, and nothing since."""
@@ -65,7 +68,7 @@ class Outlet:
             failed = event.error_code and not (event.content or cut_off)
             self.failure = ModelFailed(event.error_code) if failed else None
         if event.long_running_tool_ids:
-            turn.pause()
+            self.waits = True
         if turn.refused:
             event.error_code = event.error_message = None
             event.content = messages.content_of(Message("assistant", turn.refused.reply))
@@ -85,13 +88,12 @@ class Outlet:
         actions = event.actions
         if actions.set_model_response is not None:  # ADK repeats it as text.
             self.vouched.add((False, payload.dumps(payload.plain(actions.set_model_response))))
-        if self.turn.ending and not actions.requested_tool_confirmations:
-            actions.skip_summarization = None  # The model gate has yet to give the reply.
+        self.pauses.settle(event)
 
     async def _screen_reply(self, event: Event) -> None:
         parts = messages.parts_of(event)
         text = messages.text_of(parts)
-        thinks = self.enforced and any(part.thought for part in parts)
+        thinks = any(part.thought for part in parts) and self.turn.enforces("output")
         if thinks and event.content and not event.get_function_calls():
             parts = [part for part in parts if not part.thought]
             event.content = types.Content(role=event.content.role, parts=parts)
@@ -104,7 +106,7 @@ class Outlet:
         if (bool(event.partial), text) in self.vouched:
             return
         if event.partial:
-            if self.turn.ending or self.enforced:
+            if self.turn.ending or self.turn.enforces("output"):
                 event.content = None
             return
         agent = self._author(event)

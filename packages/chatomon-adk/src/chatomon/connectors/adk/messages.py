@@ -95,6 +95,12 @@ def as_response(result: Any) -> dict[str, Any]:
     return result if isinstance(result, dict) else {"result": result}
 
 
+def notice(text: str, tool: str | None, call_id: str | None) -> types.Part:
+    """A result of ours, for a call that will not get its own."""
+    response = types.FunctionResponse(id=call_id, name=tool, response=as_response(text))
+    return types.Part(function_response=response)
+
+
 def as_result(response: dict[str, Any] | None) -> Any:
     """The inverse of `as_response`."""
     return response["result"] if response and response.keys() == {"result"} else response

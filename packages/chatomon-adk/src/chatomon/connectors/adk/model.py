@@ -98,8 +98,8 @@ class ModelStep(Nucleus):
     def _request(self, request: Request) -> LlmRequest:
         """Always a copy: models change what they are given, and ADK traces the original."""
         contents = [*self.prepared.contents, *map(messages.content_of, request.messages)]
-        config = self.prepared.config.model_copy()
-        sent = self.prepared.model_copy(update={"contents": contents, "config": config})
+        config = internals.copied(self.prepared.config, {})
+        sent = internals.copied(self.prepared, {"contents": contents, "config": config})
         if request.guidance:
             instructions = config.system_instruction
             if isinstance(instructions, types.Content):
@@ -274,7 +274,8 @@ class RunModel:
     invocation: InvocationContext
 
     async def ask(self, question: Question) -> Draft:
-        return await ask(await model_of(self.agent, ReadonlyContext(self.invocation)), question)
+        model = await self.agent.canonical_model_async(ReadonlyContext(self.invocation))
+        return await ask(model, question)
 
 
 async def model_of(agent: LlmAgent, context: ReadonlyContext) -> BaseLlm:

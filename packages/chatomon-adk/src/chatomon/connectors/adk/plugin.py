@@ -9,7 +9,7 @@ from google.genai import types
 
 from chatomon.connectors.adk import internals, messages, refusals
 from chatomon.connectors.adk.run import Run
-from chatomon.connectors.adk.tools import ToolHooks, delegation
+from chatomon.connectors.adk.tools import Delegated, ToolHooks, delegation
 from chatomon.connectors.base import Guard
 
 
@@ -98,7 +98,7 @@ def guard_of(agent: BaseAgent) -> GuardPlugin | None:
 
 def _join(caller: ToolHooks, invocation: InvocationContext) -> None:
     """Make an `AgentTool`'s run part of the caller's turn. Its reply is that tool's result."""
-    invocation.plugin_manager = ToolHooks(invocation.plugin_manager, caller.turn)
+    invocation.plugin_manager = Delegated(invocation.plugin_manager, caller.turn)
     if caller.turn.engine.sees_results:  # Its spans would hold text that has yet to be checked.
         config = invocation.run_config or RunConfig()
         silent = {"capture_message_content": ContentCapturingMode.NO_CONTENT}

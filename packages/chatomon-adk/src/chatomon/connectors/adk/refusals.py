@@ -25,7 +25,8 @@ LIVE = (
 )
 SERVER_HISTORY = (
     "The model of {name!r} keeps the conversation on the provider's side, where rejected drafts "
-    "cannot be removed. Leave out use_interactions_api, previous_response_id and conversation."
+    "cannot be removed. Leave out use_interactions_api, and in extra_request_args store, "
+    "previous_response_id and conversation."
 )
 NOT_AN_LLM_AGENT = (
     "{name!r} runs ADK's model flow without being an LlmAgent, so the guard cannot get round its "
@@ -47,11 +48,10 @@ def check_agent(agent: LlmAgent, engine: Engine) -> None:
 
 def _keeps_history(model: object) -> bool:
     settings = getattr(model, "__dict__", {})
-    extra = settings.get("extra_request_args") or ()
+    extra = settings.get("extra_request_args")
     return (
         bool(settings.get("use_interactions_api"))
-        or "previous_response_id" in extra
-        or "conversation" in extra
+        or bool(extra and any(map(extra.get, ("store", "previous_response_id", "conversation"))))
         or any(map(_keeps_history, settings.get("models", ())))  # Those of a FallbackModel.
     )
 

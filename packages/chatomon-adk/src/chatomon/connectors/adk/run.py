@@ -12,6 +12,7 @@ from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
+from google.adk.tools.base_tool import BaseTool
 from google.genai import types
 
 from chatomon.connectors.adk import entry, internals, messages, refusals
@@ -45,6 +46,7 @@ class Run(ToolHooks):
         self._if_dropped = weakref.finalize(self, _report_late, asyncio.get_running_loop(), turn)
         self._if_dropped.atexit = False
         invocation.plugin_manager = self
+        internals.when_aborted(invocation, self._on_abort)
 
     async def enter(
         self, invocation: InvocationContext, given: types.Content | None
@@ -70,10 +72,17 @@ class Run(ToolHooks):
         self._if_dropped.detach()
         await self.turn.close(error)
 
+    def _on_abort(self) -> None:
+        """For an abort of which ADK makes no event. After one, this finds the turn closed."""
+        if not self.outlet.stopped:
+            self._closing = asyncio.create_task(self.close_turn(asyncio.CancelledError()))
+
     async def finish(self) -> None:
         """Close a run that has raised nothing. ADK does not say whether its caller left early."""
         passing, outlet = sys.exception(), self.outlet
         left = isinstance(passing, GeneratorExit | asyncio.CancelledError) and not outlet.answered
+        if outlet.waits and not self.turn.ending:
+            self.turn.pause()
         await self.close_turn(passing if left else outlet.failure)
 
     async def run_before_run_callback(
@@ -81,9 +90,7 @@ class Run(ToolHooks):
     ) -> types.Content | None:
         if self.refusal:
             await refusals.refuse(invocation_context, self.refusal)
-        answer = None
-        if self.has_plugins:
-            answer = await super().run_before_run_callback(invocation_context=invocation_context)
+        answer = await super().run_before_run_callback(invocation_context=invocation_context)
         if self.turn.ending and not isinstance(invocation_context.agent, LlmAgent):
             # No model gate would be sure to come before the agents' and nodes' own code.
             answer = messages.content_of(Message("assistant", self.turn.ending.reply))
@@ -118,11 +125,9 @@ class Run(ToolHooks):
             )
         if self.guard.instructions and self.instructed in (None, agent.name):
             llm_request.append_instructions([self.guard.instructions])
-        answer = None
-        if self.has_plugins:
-            answer = await super().run_before_model_callback(
-                callback_context=callback_context, llm_request=llm_request
-            )
+        answer = await super().run_before_model_callback(
+            callback_context=callback_context, llm_request=llm_request
+        )
         answer = answer or await internals.first_answer(
             agent.canonical_before_model_callbacks,
             callback_context=callback_context,
@@ -131,6 +136,15 @@ class Run(ToolHooks):
         if not answer:
             return None
         return await (await self._gate(agent, callback_context)).respond(llm_request, answer)
+
+    async def run_after_tool_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: Context, result: Any
+    ) -> Any:
+        result = await super().run_after_tool_callback(
+            tool=tool, tool_args=tool_args, tool_context=tool_context, result=result
+        )
+        self.outlet.pauses.note_call(tool, tool_context, result)
+        return result
 
     async def as_reply(self, result: Any, context: Context) -> Any:
         actions = context.actions
@@ -158,7 +172,7 @@ class Run(ToolHooks):
                 invocation_context=invocation_context, event=event
             )
             await outlet.screen_again(answer or event)
-        if aborted and not outlet.stopped:  # The only sign that ADK gives of a cancellation.
+        if aborted and not outlet.stopped:  # After a cancellation, no other hook is run.
             await self.close_turn(outlet.failure)
         return answer
 

@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any
 
 from google.adk.agents import BaseAgent, Context, LlmAgent
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins.plugin_manager import PluginManager
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
@@ -31,7 +33,7 @@ class ToolFailed(ChatomonError):
     """Is raised in the place of a tool's exception whose text an orbital has masked or withheld."""
 
 
-class ToolHooks(PluginManager):
+class ToolHooks(internals.UsersPlugins):
     """A run's own plugin manager, which keeps the tool gate round the user's hooks.
 
     In ADK the first hook to answer skips all others. So the gate is not one of them: it runs the
@@ -39,10 +41,8 @@ class ToolHooks(PluginManager):
     """
 
     def __init__(self, shared: PluginManager, turn: Turn) -> None:
-        super().__init__()
-        self.plugins, self.turn = shared.plugins, turn
-        self.has_plugins = len(self.plugins) > 1
-        """Whether there are any besides the guard's."""
+        super().__init__(shared.plugins)
+        self.turn = turn
 
     async def run_before_agent_callback(
         self, *, agent: BaseAgent, callback_context: Context
@@ -50,8 +50,6 @@ class ToolHooks(PluginManager):
         if isinstance(own := internals.original(agent), LlmAgent):
             refusals.check_agent(own, self.turn.engine)
             internals.stand_in(callback_context, own, self.members_for(own))
-        if not self.has_plugins:
-            return None
         return await super().run_before_agent_callback(
             agent=agent, callback_context=callback_context
         )
@@ -138,6 +136,20 @@ class ToolHooks(PluginManager):
         if (screened := await engine.screen_result(self.turn, call, text)) == text:
             raise error
         raise ToolFailed(f"{tool.name} raised {type(error).__name__}: {screened}") from None
+
+
+class Delegated(ToolHooks):
+    """The hooks of an `AgentTool`'s run, which is part of its caller's turn."""
+
+    async def run_before_model_callback(
+        self, *, callback_context: Context, llm_request: LlmRequest
+    ) -> LlmResponse | None:
+        if self.turn.ending:
+            internals.stop_alone(callback_context)
+            return LlmResponse(error_code="TURN_ENDED")  # A loop sees the abort only at an event.
+        return await super().run_before_model_callback(
+            callback_context=callback_context, llm_request=llm_request
+        )
 
 
 async def screen_beside_media(

@@ -1,0 +1,71 @@
+"""Models other than Gemini, and what they are sent."""
+
+import pytest
+from google.adk.integrations.openai import OpenAIResponsesLlm
+from google.adk.models import BaseLlm, FallbackModel, LlmRequest, LlmResponse
+from google.genai import types
+
+from chatomon.connectors.adk import ADKConnector, internals
+from tests.adk.support import (
+    mask,
+    spoken,
+)
+
+
+async def test_the_responses_api_stores_nothing_behind_a_fallback_model(rig):
+    model = OpenAIResponsesLlm(api_key="fake", base_url=rig.server.openai_url)
+    rig.guard(ADKConnector(FallbackModel(models=[model])), "Hi.")
+    await rig.say("Hello")
+    assert rig.server.requests[0].body["store"] is False
+
+
+async def test_a_model_may_have_a_store_of_its_own(rig):
+    class Canned(BaseLlm):
+        store: dict
+
+        async def generate_content_async(self, llm_request, stream=False):
+            yield LlmResponse(content=spoken(self.store["reply"]))
+
+    rig.guard(ADKConnector(Canned(model="canned", store={"reply": "Hi."})))
+    assert (await rig.say("Hello")).text == "Hi."
+
+
+def test_the_quick_copy_is_pydantic_s():
+    request = LlmRequest(model="a")
+    request._session_id = "s"
+    ours, theirs = (
+        internals.copied(request, {"model": "b"}),
+        request.model_copy(update={"model": "b"}),
+    )
+    assert ours.__getstate__() == theirs.__getstate__()
+    ours._session_id, ours.contents = "t", [spoken("Hi.")]
+    assert (request._session_id, request.model_fields_set) == ("s", {"model"})
+
+
+@pytest.mark.parametrize(
+    ("response", "outcome"),
+    [
+        (
+            LlmResponse(
+                content=types.ModelContent(types.Part.from_bytes(data=b"x", mime_type="image/png"))
+            ),
+            "answered",
+        ),
+        (LlmResponse(error_code="SAFETY", finish_reason="SAFETY"), "aborted"),
+    ],
+    ids=["image", "safety"],
+)
+async def test_an_image_or_the_provider_s_own_block_is_not_rewritten_as_empty(
+    rig, response, outcome
+):
+    class Fixed(BaseLlm):
+        async def generate_content_async(self, llm_request, stream=False):
+            yield response.model_copy()
+
+    rig.guard(ADKConnector(Fixed(model="fixed")), output_orbitals=[mask])
+    report = (await rig.say("Go")).report
+    assert (report.outcome, report.attempts) == (outcome, 1)
+    assert (rig.events[-1].content, rig.events[-1].error_code) == (
+        response.content,
+        response.error_code,
+    )

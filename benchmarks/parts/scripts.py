@@ -16,7 +16,7 @@ def output(*command: str | Path, variables: Mapping[str, str]) -> str:
     """What a script prints. It exits with 1 on a missed target, which is a result like another."""
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     if done.returncode not in (0, 1) or "Traceback" in done.stderr:
-        raise RuntimeError(done.stderr)
+        raise RuntimeError(f"status {done.returncode}\n{done.stderr}")
     return f"```text\n{done.stdout.strip()}\n```"
 
 

@@ -25,10 +25,7 @@ from examples.support_api.shop import User
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
-    # On Python 3.11, the default timeout for each chunk can swallow the cancellation of a run.
-    model = ChatOpenAI(
-        model=os.environ["MODEL"], stream_usage=True, stream_chunk_timeout=None, timeout=120
-    )
+    model = ChatOpenAI(model=os.environ["MODEL"], stream_usage=True, timeout=120)
     vault = RedisVault(url) if (url := os.environ.get("REDIS_URL")) else MemoryVault()
     async with AsyncSqliteSaver.from_conn_string(os.environ["DATABASE"]) as checkpointer:
         yield {"bot": support_bot(model, checkpointer, vault), "vault": vault}

@@ -9,6 +9,7 @@ from chatomon.engine import Engine
 from chatomon.orbitals import JudgeOrbital
 from chatomon.orbitals.judge import GROUNDING, HARMFUL_CONTENT, PROMPT_INJECTION, scope
 from chatomon.schemas import Draft, Message, ToolCall, Usage
+from chatomon.testing import check
 
 ALLOW = '{"explanation": "Fine.", "verdict": "allow"}'
 BLOCK = '{"explanation": "JUDGE-WORDS", "verdict": "block"}'

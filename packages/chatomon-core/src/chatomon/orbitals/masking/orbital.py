@@ -66,7 +66,7 @@ class MaskingOrbital(Orbital):
     searches_keys: bool = True
     """Whether the keys of JSON are searched as well as its values."""
     keys_are_labels: bool = False
-    """Whether `find` sees a JSON value after its key, as "phone number: 450 0840"."""
+    """Whether `find` sees a JSON value after its key, as "phone_number: 450 0840"."""
 
     def __init__(
         self,
@@ -122,7 +122,8 @@ class MaskingOrbital(Orbital):
 
     @property
     def streams(self) -> bool:
-        return self.action == "mask" and type(self).pending is not MaskingOrbital.pending
+        knows_its_tail = type(self).pending is not MaskingOrbital.pending
+        return super().streams and self.action == "mask" and knows_its_tail
 
     def settled(self, text: str) -> int:
         # A piece is checked without what follows it, so it must have no pending tail of its own.

@@ -91,7 +91,7 @@ async def clear_call(
     A call that this run's model gate has passed is not checked again. Any other is: one that was
     approved since, or whose arguments have changed.
     """
-    if turn.declined or (turn.ending and turn.ending.side == "input"):
+    if turn.declined or turn.overdue or (turn.ending and turn.ending.side == "input"):
         return wording.NOT_RUN
     if not turn.engine.chains["tool_call"].stages:
         return call

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 
     from chatomon.engine.engine import Engine
 
+_ENDING_MARK = "chatomon_ending"
 _ids = random.Random()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_ids.seed)
@@ -57,6 +58,10 @@ class Ending:
     outcome: Outcome
     orbital: str | None
     side: Side
+
+    def as_mark(self) -> dict[str, list[str | None]]:
+        """Metadata to store with the result behind it, in case a sibling call pauses the run."""
+        return {_ENDING_MARK: [self.reply, self.outcome, self.orbital]}
 
 
 class Turn:
@@ -83,6 +88,8 @@ class Turn:
     declined: Stop | None = None
     """The input verdict for which the model is to write a refusal."""
     ending: Ending | None = None
+    overdue = False
+    """Whether the turn had ended before this run resumed it."""
     refused: TurnRefused | None = None
     paused = False
     rewrites = 0
@@ -176,6 +183,19 @@ class Turn:
             self.ending = Ending(reply, outcome or stop.outcome, stop.orbital, stop.ctx.side)
             self.reply = reply
         return self.ending
+
+    def take_up(self, marks: Iterable[object]) -> None:
+        """In a resume, end the turn if the metadata of one of its results says that it had."""
+        for mark in marks:
+            match mark.get(_ENDING_MARK) if isinstance(mark, Mapping) else None:
+                case [
+                    str(reply),
+                    "blocked" | "orbital_response" | "orbital_error" as outcome,
+                    str(orbital),
+                ]:
+                    self.ending = Ending(reply, outcome, orbital, "tool_result")
+                    self.reply, self.overdue = reply, True
+                    return
 
     def anchor(self) -> None:
         """Put this turn's spans under the span that is current now. The first call counts."""

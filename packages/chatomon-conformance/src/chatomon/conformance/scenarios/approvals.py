@@ -157,3 +157,20 @@ async def a_blocked_message_during_a_pause_runs_nothing(bench: Bench) -> None:
     await chat.assert_goes_on()
     await chat.assert_nowhere(BANNED)
     depot.assert_ran()
+
+
+@scenario("rule.pause.paused", needs=APPROVALS)
+async def a_result_that_ends_the_turn_outlasts_a_siblings_pause(bench: Bench) -> None:
+    """Frameworks differ in whether the sibling waits first, so the reply may come on the resume."""
+    bench.script(calls(track(), note("Ring twice")))
+    chat = bench.open(
+        tools=Depot(f"A {BANNED} has it").tools,
+        approval=["save_note"],
+        tool_result_orbitals=[ban(Verdict.block("Please call us."))],
+    )
+    answer = await chat.say("Where is it?")
+    if answer.pending:
+        answer = await chat.say(*map(Approval, answer.pending))
+    assert (answer.text, answer.report.outcome) == ("Please call us.", "blocked")
+    assert len(bench.requests) == 1
+    await chat.assert_nowhere(BANNED)

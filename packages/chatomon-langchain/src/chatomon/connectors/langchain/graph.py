@@ -18,7 +18,7 @@ from chatomon.connectors.base import Guard
 from chatomon.connectors.langchain import entry, marks, updates
 from chatomon.connectors.langchain.bare import each
 from chatomon.connectors.langchain.messages import role_of
-from chatomon.connectors.langchain.resume import admit_resume, waiting_calls
+from chatomon.connectors.langchain.resume import admit_resume
 from chatomon.connectors.langchain.run import ToolFailed, running, start_run
 from chatomon.connectors.langchain.thread import Thread
 from chatomon.connectors.langchain.unobserved import Input, echoing_admitted, unobserved
@@ -162,9 +162,7 @@ class _Visit:
         admitted = await updates.through(gate, input)
         if not self.entered:
             await gate([])
-            if state and (ending := marks.ending_owed(stored or ())):
-                self.run.turn.ending = ending
-                self.run.refused.update(call.id for call in waiting_calls(state))
+            self.run.turn.take_up(marks.on_last_results(stored or ()))
         if isinstance(admitted, Command):
             _refuse_sends(admitted)
             if admitted.resume is not None:

@@ -1,7 +1,6 @@
 """What a later run must know, noted in the metadata of stored messages, which no model is sent."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat, takewhile
 from typing import Any, TypeVar
 
@@ -14,21 +13,18 @@ from chatomon.schemas import Message
 
 M = TypeVar("M", bound=BaseMessage)
 
-_ENDING = "chatomon_ending"
 _TRIMMED = "chatomon_trimmed_turns"
 _GONE = Message("user", "[An earlier message, no longer stored]")
 
 
 def with_ending(result: M, ending: Ending) -> M:
-    """A tool's result that has ended the turn. If a sibling call pauses, the reply is owed yet."""
-    return _marked(result, _ENDING, list(astuple(ending)))
+    return _marked(result, ending.as_mark())
 
 
-def ending_owed(stored: Sequence[BaseMessage]) -> Ending | None:
-    """That of a result which no reply has followed."""
+def on_last_results(stored: Sequence[BaseMessage]) -> Iterator[object]:
+    """The metadata of the results that no reply has followed."""
     results = takewhile(lambda message: role_of(message) == "tool", reversed(stored))
-    noted = (message.response_metadata.get(_ENDING) for message in results)
-    return next((Ending(*fields) for fields in noted if fields), None)
+    return (message.response_metadata for message in results)
 
 
 def with_turns_kept(stored: list[Any], update: list[Any]) -> list[BaseMessage]:
@@ -41,7 +37,7 @@ def with_turns_kept(stored: list[Any], update: list[Any]) -> list[BaseMessage]:
     lost = _turns_in(stored) - _turns_in(left)
     if lost <= 0 or not left:
         return update
-    first = _marked(left[0], _TRIMMED, _trimmed(left[:1]) + lost)
+    first = _marked(left[0], {_TRIMMED: _trimmed(left[:1]) + lost})
     if any(message is left[0] for message in update):
         return [first if message is left[0] else message for message in update]
     return [*update, first]
@@ -62,7 +58,5 @@ def _trimmed(messages: Sequence[BaseMessage]) -> int:
     return min(sum(n for n in counts if isinstance(n, int) and n > 0), payload.MAX_HISTORY)
 
 
-def _marked(message: M, key: str, value: object) -> M:
-    return message.model_copy(
-        update={"response_metadata": {**message.response_metadata, key: value}}
-    )
+def _marked(message: M, mark: Mapping[str, object]) -> M:
+    return message.model_copy(update={"response_metadata": {**message.response_metadata, **mark}})

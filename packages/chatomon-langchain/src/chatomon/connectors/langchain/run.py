@@ -27,7 +27,7 @@ class Run:
     answered: set[str] = field(default_factory=set)
     """The ids of calls that an approver has answered, in words that are checked."""
     refused: set[str] = field(default_factory=set)
-    """The ids of calls that must not run: their new arguments were blocked, or the turn is over."""
+    """The ids of calls that must not run, because an approver's arguments were blocked."""
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
     """Those in which a model or a tool is at work."""
 

@@ -79,6 +79,7 @@ async def enter(
         start = stored if turn.enforces("tool_result") else new_from
         await _screen_results(turn, messages, start, new_from)
         if answers is not None and (asked := _last_response(messages)) is not None:
+            turn.take_up(part.metadata for later in messages[asked:] for part in _results(later))
             calls = _calls(messages[asked])
             options["deferred_tool_results"] = await tools.screen_answers(turn, calls, answers)
     if conversation and conversation.revision:

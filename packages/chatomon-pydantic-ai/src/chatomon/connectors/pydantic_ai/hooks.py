@@ -21,7 +21,7 @@ from pydantic_ai.capabilities import (
     WrapRunHandler,
 )
 from pydantic_ai.exceptions import SkipModelRequest
-from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_graph import End
@@ -96,7 +96,12 @@ class Gates(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: Ctx, *, call: ToolCallPart, tool_def: Any, args: dict[str, Any], handler: Any
     ) -> Any:
-        return await tools.execute(self._run(ctx), ctx, call, args, handler)
+        run = self._run(ctx)
+        result = await tools.execute(run, ctx, call, args, handler)
+        if result is wording.RESULT_WITHHELD and run.turn.ending:
+            # `run_stream` gives its caller a sibling's pause before any tool has run.
+            return ToolReturn(result, metadata=run.turn.ending.as_mark())
+        return result
 
     async def after_tool_execute(
         self, ctx: Ctx, *, call: ToolCallPart, tool_def: Any, args: Any, result: Any

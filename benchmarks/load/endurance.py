@@ -50,7 +50,7 @@ class Result:
         found = {
             "reports and turns differ in number": self.outcomes.total() != end.turns,
             "tasks grew": end.tasks > warm.tasks,
-            "threads grew": end.threads > warm.threads + AT_ONCE,  # A pool follows its calls.
+            "threads grew": end.threads > warm.threads,
             "memory outside the cache grew": end.blocks - warm.blocks > most_blocks,
             "peak memory grew": end.peak_kilobytes > halfway.peak_kilobytes * MOST_PEAK_GROWTH,
         }
@@ -99,17 +99,20 @@ async def run(turns: int, seed: int, keep: Callable[[TurnReport], object] = id) 
             if not task.cancelled() and not isinstance(task.exception(), ConnectionError):
                 task.result()
 
-    samples, done = [], 0
+    samples, done, threads = [], 0, threading.active_count()
     for mark in (turns // 10, turns // 2, turns):
         await asyncio.gather(*(serve(range(done + n, mark, AT_ONCE)) for n in range(AT_ONCE)))
         done = mark
         if mark != turns // 2:
             agent._guard.engine.memory = Memory()  # Its bound is what the peak shows.
-        samples.append(await _sample(done))
+        samples.append(await _sample(done, threads))
     return Result(*samples, outcomes)
 
 
-async def _sample(turns: int) -> Sample:
+async def _sample(turns: int, threads: int) -> Sample:
+    for _ in range(300):  # Idle workers end after some seconds, and hold memory until then.
+        if threading.active_count() > threads:
+            await asyncio.sleep(0.1)
     for _ in range(2):  # A dropped stream is closed by a task, which leaves garbage of its own.
         gc.collect()
         await asyncio.sleep(0.05)

@@ -51,6 +51,8 @@ class PydanticAIChat(Chat):
         self.agent = agent
         self.store: ConversationStore = InMemoryConversationStore()
         self._opening = [write_message(message) for message in history]
+        self._unsaved: Any = None
+        """The capture of the last run, until that is saved."""
 
     async def history(self) -> list[Message]:
         return read_messages((await self.load()).messages, internals.output_tools(self.agent))
@@ -67,6 +69,7 @@ class PydanticAIChat(Chat):
     async def run(
         self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool
     ) -> AsyncGenerator[str | Finished, None]:
+        await self._save()  # A stream that was dropped may not be closed until after this run.
         conversation = await self.load()
         # Limits are on the usage that a conversation carries, and are meant for one turn.
         conversation.usage = type(conversation.usage)()
@@ -81,6 +84,7 @@ class PydanticAIChat(Chat):
         try:
             async with aclosing(self.drive(options, streamed)) as pieces:
                 with capture_run_conversation() as ran:
+                    self._unsaved = ran
                     piece = await anext(pieces)
                 while isinstance(piece, str):
                     shown += piece
@@ -88,12 +92,17 @@ class PydanticAIChat(Chat):
                     piece = await anext(pieces)
                 await anext(pieces, None)
         finally:  # What a failed run got done, its tool calls above all, is kept too.
-            if ran and ran.conversation:
-                await self.store.save(ran.conversation)
+            if ran is self._unsaved:
+                await self._save()
         ending = finished(piece)
         if streamed and isinstance(piece.output, str) and not shown.endswith(ending.text):
             yield ending.text  # An output function's, which no event carries.
         yield ending
+
+    async def _save(self) -> None:
+        ran, self._unsaved = self._unsaved, None
+        if ran and ran.conversation:
+            await self.store.save(ran.conversation)
 
     async def drive(
         self, options: Options, streamed: bool

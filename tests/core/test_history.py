@@ -136,4 +136,4 @@ async def test_the_turn_limit_numbers_old_messages_without_reading_them_all_each
     chain = [TurnLimitOrbital(max_turns=9), saying(Verdict.allow(), seen=seen)]
     await atom(input_orbitals=chain).build().run("hi", history=said("a", wording.PLACEHOLDER, "c"))
     assert [ctx.annotations["turn_limit"]["turn"] for ctx in seen] == [1, 3, 4]
-    assert not any("_messages" in vars(ctx.history) for ctx in seen if ctx.replayed)
+    assert not any(ctx.history._loaded for ctx in seen if ctx.replayed)

@@ -44,6 +44,22 @@ def client(url):
 
 
 class HandlerChat(PydanticAIChat):
+    whole = None
+
+    def observe(self, event):
+        if isinstance(event, Streamed):
+            self.whole = event.messages
+        super().observe(event)
+
+    async def load(self):
+        """What `run_stream` lets a chat capture lacks the results of a paused call's siblings."""
+        conversation = await super().load()
+        if self.whole and len(self.whole) > len(conversation.messages):
+            conversation.messages = self.whole
+            await self.store.save(conversation)
+        self.whole = None
+        return conversation
+
     async def watch(self, ctx, events):
         async for event in events:
             self.observe(event)

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from chatomon import payload
 from chatomon.audit.telemetry import log_failure
-from chatomon.blocking import awaited, on_loop
+from chatomon.blocking import is_blocking, on_loop
 from chatomon.engine import wording
-from chatomon.engine.deadline import by
+from chatomon.engine.deadline import finish_within
 from chatomon.engine.plan import Check, Stage
 from chatomon.engine.rules import Ruling, Stop
 from chatomon.errors import ChatomonError
 from chatomon.schemas import OrbitalContext, OrbitalResult, Side, Verdict
 from chatomon.schemas.frozen import EMPTY, FrozenDict, assemble
 from chatomon.schemas.model import NO_USAGE
+from chatomon.schemas.verdict import ALLOW
 
 if TYPE_CHECKING:
     from chatomon.engine.turn import Turn
@@ -68,8 +69,11 @@ class Chain:
             trial: The text is only part of a draft, so record nothing unless it is stopped.
             known: Fields of the context, beyond those that the turn knows.
         """
-        fields = turn.context_fields(self.side, text) | known
-        fields["is_json"] = form == "json"
+        fields = turn.context_fields(self.side, text)
+        if known:
+            fields.update(known)
+        if form == "json":
+            fields["is_json"] = True
         run = _Run(turn, fields, fits, trial)
         if form == "too_deep" or len(text) > payload.MAX_CHARS:
             reply = wording.TOO_LARGE if self.side == "input" else None
@@ -87,30 +91,30 @@ class Chain:
         return stop
 
 
-class _Run:
-    """One text on its way through a chain."""
+class _Run(Ruling):
+    """One text on its way through a chain, which leaves it as the ruling."""
 
-    __slots__ = ("fields", "fits", "number", "on_pass", "results", "ruling", "trial", "turn")
+    on_pass: tuple[tuple[Check, OrbitalContext, Callable[[], Awaitable[None]]], ...] = ()
 
     def __init__(
         self, turn: Turn, fields: dict[str, Any], fits: Callable[[str], bool] | None, trial: bool
     ) -> None:
+        self.text = fields["message"]
+        self.annotations = dict(fields["annotations"])
         self.turn, self.fields, self.fits, self.trial = turn, fields, fits, trial
         self.number = turn.chains_run = turn.chains_run + 1
-        self.ruling = Ruling(fields["message"], dict(fields["annotations"]))
         self.results: list[OrbitalResult] = []
-        self.on_pass: list[tuple[Check, OrbitalContext, Callable[[], Awaitable[None]]]] = []
 
     async def through(self, stages: tuple[Stage, ...]) -> Ruling:
-        ruling = self.ruling
         try:
             for stage in stages:
-                if ruling.stop is not None:
-                    if ruling.admitted and not all(check.shadow for check in stage):
-                        ruling.admitted = ruling.lasting = False
+                if self.stop is not None:
+                    if self.admitted and not all(check.shadow for check in stage):
+                        self.admitted = self.lasting = False
                 elif len(stage) == 1:
-                    ctx = self._context(stage[0])
-                    self._enter(stage[0], ctx, await _examine(stage[0], ctx))
+                    check = stage[0]
+                    ctx = self._context(check)
+                    self._enter(check, ctx, await _examine(check, ctx))
                 else:
                     contexts = [self._context(check) for check in stage]
                     findings = await asyncio.gather(*map(_examine, stage, contexts))
@@ -119,60 +123,64 @@ class _Run:
             if self.on_pass and not self.trial:
                 await self._commit()
         finally:
-            if ruling.stop or not self.trial:
+            if self.stop or not self.trial:
                 self.file()
-        return ruling
+        return self
 
     def refuse(self, verdict: Verdict, error: Exception | None = None) -> Stop:
         ctx, now = assemble(OrbitalContext, self.fields.copy()), perf_counter()
         self._record(ENGINE, ctx, (verdict, error, now, now))
-        self.ruling.admitted = False
-        self.ruling.stop = Stop(verdict, ENGINE, ctx, failed=error is not None)
-        return self.ruling.stop
+        self.admitted = False
+        self.stop = Stop(verdict, ENGINE, ctx, failed=error is not None)
+        return self.stop
 
     def _context(self, check: Check) -> OrbitalContext:
         fields = self.fields.copy()
-        fields["annotations"] = FrozenDict(self.ruling.annotations)
+        if self.annotations:
+            fields["annotations"] = FrozenDict(self.annotations)
         fields["_orbital"] = check.orbital.name
         return assemble(OrbitalContext, fields)
 
     def _enter(self, check: Check, ctx: OrbitalContext, finding: Finding | None) -> None:
         """Record a finding, and let it take effect."""
-        ruling, name = self.ruling, check.orbital.name
+        name = check.orbital.name
         if finding is None:
             if not check.shadow:
-                ruling.annotations[name] = EMPTY
+                self.annotations[name] = EMPTY
             return
         verdict, error, began, ended = finding
         if verdict.text is not None and self.fits and not self.fits(verdict.text):
             verdict, finding = _MISFIT, (_MISFIT, None, began, ended)
-        self._record(name, ctx, finding, check.shadow, check.parallel)
+        if verdict is not ALLOW or not self.trial:
+            self._record(name, ctx, finding, check.shadow, check.parallel)
         if check.shadow:
             return
-        ruling.annotations[name] = verdict.annotations
+        self.annotations[name] = verdict.annotations
+        if verdict is ALLOW:
+            return
         if error is not None:
-            ruling.lasting = False
+            self.lasting = False
         if verdict.action == "allow":
             if verdict.guidance:
-                ruling.guidance += (verdict.guidance,)
+                self.guidance += (verdict.guidance,)
         elif verdict.text is not None:
-            ruling.text = self.fields["message"] = verdict.text
+            self.text = self.fields["message"] = verdict.text
             if ctx.side == "tool_call" and ctx.tool:
                 self.fields["tool"] = replace(ctx.tool, arguments=payload.loads(verdict.text))
             if verdict.on_pass:
-                ruling.lasting = False  # What it stores may expire, so a resent text does it again.
-                self.on_pass.append((check, ctx, verdict.on_pass))
+                self.lasting = False  # What it stores may expire, so a resent text does it again.
+                self.on_pass += ((check, ctx, verdict.on_pass),)
         else:
-            ruling.stop = ruling.stop or Stop(verdict, name, ctx, failed=error is not None)
-            ruling.admitted &= verdict.action == "respond"
+            self.stop = self.stop or Stop(verdict, name, ctx, failed=error is not None)
+            self.admitted &= verdict.action == "respond"
 
     async def _commit(self) -> None:
         for check, ctx, on_pass in self.on_pass:
-            if not self.ruling.admitted:
+            if not self.admitted:
                 return
             began = perf_counter()
             try:
-                await by(began + check.orbital.timeout, awaited(on_pass()))
+                await _keep(on_pass, check.orbital.timeout)
             except Exception as error:
                 self._enter(check, ctx, _failure(check, error, began))
 
@@ -184,19 +192,19 @@ class _Run:
         shadow: bool = False,
         parallel: bool = False,
     ) -> None:
-        turn = self.turn
+        turn, known = self.turn, self.fields
         verdict, error, began, ended = finding
         fields: dict[str, Any] = {
             "name": name,
-            "side": ctx.side,
+            "side": known["side"],
             "action": verdict.action,
             "reason": verdict.reason,
-            "attempt": ctx.attempt,
+            "attempt": known["attempt"],
             "chain": self.number,
             "started": began - turn.began,
             "duration": ended - began,
         }
-        if shadow or parallel or ctx.tool:
+        if shadow or parallel or "tool" in known:
             fields.update(shadow=shadow, parallel=parallel, tool=ctx.tool and ctx.tool.name)
         if error is not None:
             fields["error_type"] = type(error).__name__
@@ -220,11 +228,20 @@ class _Run:
 
 async def _examine(check: Check, ctx: OrbitalContext) -> Finding | None:
     """Run one check. Only the turn's own cancellation gets past this."""
-    began = perf_counter()
+    orbital, began = check.orbital, perf_counter()
     try:
         if check.conditions and not all(holds(ctx) for holds in check.conditions):
             return None
-        verdict = await by(began + check.orbital.timeout, check.orbital.check(ctx))
+        work = orbital.check(ctx)
+        try:
+            waiting = work.send(None)
+        except StopIteration as finished:
+            verdict = finished.value
+        else:
+            verdict = await finish_within(began + orbital.timeout - perf_counter(), work, waiting)
+        ended = perf_counter()
+        if ended - began > orbital.timeout:  # It held the loop up, or swallowed its cancellation.
+            raise TimeoutError
         if not isinstance(verdict, Verdict):
             raise NotAVerdict(f"The check returned {type(verdict).__name__}, not a Verdict.")
         if check.parallel and verdict.action == "edit" and not check.shadow:
@@ -236,7 +253,14 @@ async def _examine(check: Check, ctx: OrbitalContext) -> Finding | None:
         return _failure(check, error, began)
     except Exception as error:
         return _failure(check, error, began)
-    return verdict, None, began, perf_counter()
+    return verdict, None, began, ended
+
+
+async def _keep(on_pass: Callable[[], Awaitable[None]], seconds: float) -> None:
+    if is_blocking():  # Its orbital has said that it never waits.
+        return await on_pass()
+    async with asyncio.timeout(seconds):
+        return await on_pass()
 
 
 def _failure(check: Check, error: BaseException, began: float) -> Finding:

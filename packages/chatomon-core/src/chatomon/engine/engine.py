@@ -8,7 +8,7 @@ from chatomon.audit.capture import Capture, CaptureContent
 from chatomon.engine import plan, wording
 from chatomon.engine.chain import Chain
 from chatomon.engine.entry import settle
-from chatomon.engine.memory import Memory
+from chatomon.engine.memory import Change, Memory
 from chatomon.engine.model import allow_rewrite
 from chatomon.engine.rules import Stop
 from chatomon.engine.tools import accept_calls, rule_on_calls, screen_result
@@ -73,6 +73,7 @@ class Engine:
         self.refusal = settings.reply("refusal", refusal)
         self.error_reply = settings.reply("error_reply", error_reply)
         self.placeholder = settings.text("placeholder", placeholder)
+        self.withheld = Change(placeholder, withheld=True)
         self.max_retries = settings.integer("max_retries", max_retries, least=0)
         settings.function("on_turn", on_turn)
         self.on_turn = on_turn

@@ -87,7 +87,7 @@ class _Gate:
         self.turn, self.stored, self.messages = turn, stored, messages
         self.chain = turn.engine.chains["input"]
         self.memory = turn.engine.memory
-        self.placeholder = Change(turn.engine.placeholder, withheld=True)
+        self.placeholder = turn.engine.withheld
         self.changes: dict[int, Change] = {}
         self.keys: Keys | None = None
         if turn.engine.check_history and self.chain.enforced:
@@ -140,8 +140,7 @@ class _Gate:
 
     async def _rule(self, message: Message, history: History, replayed: bool = False) -> Ruling:
         if not (message.content.strip() or message.attachments):  # Providers reject it.
-            stop = self.chain.refuse(self.turn, _blank(self.turn), replayed=replayed)
-            return Ruling("", {}, stop, admitted=False)
+            return Ruling.of(self.chain.refuse(self.turn, _blank(self.turn), replayed=replayed))
         return await self.chain.run(
             self.turn,
             payload.storable(message.content),

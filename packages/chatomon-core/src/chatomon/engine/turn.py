@@ -35,7 +35,6 @@ from chatomon.schemas import (
 )
 from chatomon.schemas.frozen import EMPTY, FrozenDict, assemble
 from chatomon.schemas.model import NO_USAGE
-from chatomon.schemas.report import NO_TURN_USAGE
 from chatomon.scope import open_scope, tool_turn
 
 if TYPE_CHECKING:
@@ -44,6 +43,13 @@ if TYPE_CHECKING:
 
     from chatomon.engine.engine import Engine
 
+_RESULT_FIELDS = {
+    "input": "input",
+    "output": "output",
+    "tool_call": "tool_calls",
+    "tool_result": "tool_results",
+    "history": "history",
+}
 _ENDING_MARK = "chatomon_ending"
 _ids = random.Random()
 if hasattr(os, "register_at_fork"):
@@ -229,39 +235,34 @@ class Turn:
         return report
 
     def _make_report(self, error: BaseException | None) -> TurnReport:
-        engine, results = self.engine, self.results
+        engine = self.engine
         outcome, decided_by = ("aborted", None) if error else self._outcome()
-        spent_nothing = self.nucleus_usage is self.orbital_usage is NO_USAGE
-        report = assemble(
-            TurnReport,
-            {
-                "turn_id": self.id,
-                "conversation_id": self.conversation_id,
-                "atom_name": engine.atom_name,
-                "started_at": self.started_at,
-                "finished_at": datetime.now(UTC),
-                "duration": perf_counter() - self.began,
-                "outcome": outcome,
-                "decided_by": decided_by,
-                "error_type": type(error).__name__ if error else None,
-                "fingerprints": engine.fingerprints,
-                "usage": NO_TURN_USAGE
-                if spent_nothing
-                else TurnUsage(self.nucleus_usage, self.orbital_usage),
-                "attempts": self.rewrites + 1 if self.drafted else 0,
-                "input": tuple(results.get("input", ())),
-                "output": tuple(results.get("output", ())),
-                "tool_calls": tuple(results.get("tool_call", ())),
-                "tool_results": tuple(results.get("tool_result", ())),
-                "history": tuple(results.get("history", ())),
-                "model_calls": self.model_calls,
-                "uninspected": self.uninspected,
-                "metadata": self._reported_metadata() if engine.report_metadata else EMPTY,
-                "message": self.message if self.keeps_content else None,
-                "reply": self.reply if self.keeps_content else None,
-            },
-        )
-        return engine.capture.apply(report) if self.keeps_content else report
+        fields: dict[str, Any] = {
+            "turn_id": self.id,
+            "conversation_id": self.conversation_id,
+            "atom_name": engine.atom_name,
+            "started_at": self.started_at,
+            "finished_at": datetime.now(UTC),
+            "duration": perf_counter() - self.began,
+            "outcome": outcome,
+            "decided_by": decided_by,
+            "fingerprints": engine.fingerprints,
+            "attempts": self.rewrites + 1 if self.drafted else 0,
+            "model_calls": self.model_calls,
+            "uninspected": self.uninspected,
+        }
+        for kind, results in self.results.items():
+            fields[_RESULT_FIELDS[kind]] = tuple(results)
+        if error:
+            fields["error_type"] = type(error).__name__
+        if not self.nucleus_usage is self.orbital_usage is NO_USAGE:
+            fields["usage"] = TurnUsage(self.nucleus_usage, self.orbital_usage)
+        if engine.report_metadata:
+            fields["metadata"] = self._reported_metadata()
+        if not self.keeps_content:
+            return assemble(TurnReport, fields)
+        fields.update(message=self.message, reply=self.reply)
+        return engine.capture.apply(assemble(TurnReport, fields))
 
     def _outcome(self) -> tuple[Outcome, str | None]:
         if self.paused:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, overload
 
 from chatomon.schemas.frozen import EMPTY
@@ -41,14 +40,19 @@ class ToolResult:
 class History(Sequence[Message]):
     """Messages that are converted from a framework's own only if something reads them."""
 
+    _loaded: tuple[Message, ...] | None = None
+
     def __init__(self, load: Callable[[], Iterable[Message]], turns: int | None = None) -> None:
         self._load = load
         self.turns = turns
         """How many of them are the user's, if that is known without loading them."""
 
-    @cached_property
+    @property
     def _messages(self) -> tuple[Message, ...]:
-        return tuple(self._load())
+        # Not a cached_property, whose lock in Python 3.11 is shared by all conversations.
+        if self._loaded is None:
+            self._loaded = tuple(self._load())
+        return self._loaded
 
     @overload
     def __getitem__(self, index: int) -> Message: ...

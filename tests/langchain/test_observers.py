@@ -1,6 +1,9 @@
 """What streams, callbacks and tracers get to see."""
 
+from unittest.mock import MagicMock
+
 import pytest
+from langchain.agents.middleware import ModelRetryMiddleware, TracePolicy, omit_payload
 from langchain_core.callbacks import (
     adispatch_custom_event,
     dispatch_custom_event,
@@ -11,6 +14,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.tools import tool
 from langchain_core.tracers.context import collect_runs
+from langsmith import Client, tracing_context
 
 from chatomon import Verdict, orbital
 from chatomon.connectors.langchain import LangChainConnector
@@ -44,6 +48,25 @@ def test_tracers_and_the_models_own_callbacks_see_one_clean_call():
         assert "walrus" not in seen
         assert "sea mammals" not in seen
     assert usage.usage_metadata["scripted"]["total_tokens"] == 30
+
+
+async def test_langsmith_is_sent_only_what_was_checked():
+    def owner():
+        """Say whose parcel it is."""
+        return f"It is for {EMAIL}"
+
+    client = MagicMock(spec=Client, otel_exporter=None)
+    retry = ModelRetryMiddleware()
+    retry.trace_policy = TracePolicy(process_inputs=omit_payload)  # They show the model's script.
+    graph = agent(scripted(calls("owner"), "a walrus", "Fine."), tools=[owner], middleware=[retry])
+    with tracing_context(enabled=True, client=client):
+        await graph.ainvoke(say("Hello"))
+    spans = {call.kwargs["name"] for call in client.create_run.mock_calls}
+    assert spans >= {"tools", "Scripted", "ModelRetryMiddleware.awrap_model_call"}
+    sent = repr(client.create_run.mock_calls + client.update_run.mock_calls)
+    assert "It is for [email]" in sent
+    for unwanted in (EMAIL, "walrus", "coroutine"):
+        assert unwanted not in sent
 
 
 @pytest.mark.parametrize("side", ["input", "output"])

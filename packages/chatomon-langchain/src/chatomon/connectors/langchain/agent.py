@@ -38,5 +38,5 @@ def guarded_agent(model: Any, guard: Guard, options: Mapping[str, Any]) -> Graph
     if options.get("tools") or any(
         getattr(each, "tools", None) or overrides(each, "wrap_tool_call") for each in own
     ):
-        middleware = [ChatomonResults(guard), *middleware, ChatomonCalls()]
+        middleware = [ChatomonResults(guard), *middleware, ChatomonCalls(guard)]
     return GuardedGraph.round(create_agent(model, middleware=middleware, **options), guard)

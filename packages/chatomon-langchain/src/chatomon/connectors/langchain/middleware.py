@@ -1,6 +1,7 @@
 """Keeps the model gate in place among the user's own middleware, and checks what that writes."""
 
-from collections.abc import Awaitable, Callable
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
 from copy import copy
 from dataclasses import replace
 from functools import wraps
@@ -12,6 +13,8 @@ from langchain.agents.middleware import (
     ExtendedModelResponse,
     ModelRequest,
     ModelResponse,
+    TracePolicy,
+    omit_payload,
 )
 from langchain.agents.structured_output import StructuredOutputValidationError
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
@@ -31,6 +34,7 @@ from chatomon.connectors.langchain.unobserved import unobserved
 
 Middleware = AgentMiddleware[Any, Any, Any]
 Handler = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+Work = Coroutine[Any, Any, Any]
 
 NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
 
@@ -48,18 +52,34 @@ def as_async(function: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
     return call
 
 
-class _ModelHook(Middleware):
+class Hook(Middleware):
+    """A middleware of ours. Its async hooks are plain functions that return a coroutine.
+
+    LangSmith wraps an `async def` in a task and two hops to a thread, even with tracing off. As
+    it is, a hook's span ends before the work begins, so the span has nothing to record.
+    """
+
+    trace_policy = TracePolicy(process_inputs=omit_payload, process_outputs=omit_payload)
+
     def __init__(self, guard: Guard) -> None:
         self.guard = guard
 
+
+class _ModelHook(Hook, ABC):
+    @abstractmethod
+    async def gate(self, request: ModelRequest[Any], handler: Handler) -> Any: ...
+
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-        return blocking.run(self.awrap_model_call(request, as_async(handler)))
+        return blocking.run(self.gate(request, as_async(handler)))
+
+    def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Work:
+        return self.gate(request, handler)
 
 
 class ChatomonModel(_ModelHook):
     """The last middleware: it gates whichever model the others have chosen."""
 
-    async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Any:
+    async def gate(self, request: ModelRequest[Any], handler: Handler) -> Any:
         guard, turn = self.guard, current_run(self.guard).turn
         if turn.refused:  # The graph has come back for a typed reply, and there will be none.
             raise turn.refused
@@ -81,7 +101,7 @@ class ChatomonModel(_ModelHook):
 class ChatomonReplies(_ModelHook):
     """The first middleware: it checks replies that the others have written or changed."""
 
-    async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Any:
+    async def gate(self, request: ModelRequest[Any], handler: Handler) -> Any:
         run = current_run(self.guard)
         try:
             response = await handler(request)

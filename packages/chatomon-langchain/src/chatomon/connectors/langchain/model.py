@@ -177,6 +177,10 @@ class StandIn(BaseChatModel):
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Self:
         return self.model_copy(update={"binding": self.binding.with_tools(tools, kwargs)})
 
+    def __repr__(self) -> str:
+        """Callbacks are told this of each copy, and LangChain's own is slow to write."""
+        return f"{type(self).__name__}(name={self.name!r}, model_name={self.model_name!r})"
+
     @property
     def _llm_type(self) -> str:
         return "chatomon"

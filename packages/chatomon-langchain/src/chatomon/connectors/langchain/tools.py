@@ -10,19 +10,18 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeGuard
 
-from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from chatomon import blocking, engine
-from chatomon.connectors.base import Guard
 from chatomon.connectors.langchain import marks, updates
 from chatomon.connectors.langchain.binding import validator_of
 from chatomon.connectors.langchain.entry import screened, with_content
 from chatomon.connectors.langchain.messages import notice, text_of
-from chatomon.connectors.langchain.middleware import as_async, screened_reply
+from chatomon.connectors.langchain.middleware import Hook, Work, as_async, screened_reply
 from chatomon.connectors.langchain.muted import Announcer, muted
 from chatomon.connectors.langchain.run import Run, ToolFailed, current_run
 from chatomon.connectors.langchain.unobserved import unobserved, untraced
@@ -151,22 +150,19 @@ def _read(request: ToolCallRequest) -> ToolCall:
     return engine.read_call(call["name"], call["args"], call["id"])
 
 
-class ChatomonResults(AgentMiddleware[Any, Any, Any]):
-    def __init__(self, guard: Guard) -> None:
-        self.guard = guard
-
+class ChatomonResults(Hook):
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         step = _Step(current_run(self.guard), request, sync=True)
         return blocking.run(step.outer(as_async(handler)))
 
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
+    def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Work:
         run = current_run(self.guard)
-        return await run.in_task(_Step(run, request, sync=False).outer(handler))
+        return run.in_task(_Step(run, request, sync=False).outer(handler))
 
 
-class ChatomonCalls(AgentMiddleware[Any, Any, Any]):
+class ChatomonCalls(Hook):
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         return blocking.run(_step.get().inner(request, as_async(handler)))
 
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
-        return await _step.get().inner(request, handler)
+    def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Work:
+        return _step.get().inner(request, handler)

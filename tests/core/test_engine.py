@@ -218,3 +218,9 @@ def test_a_report_survives_json_and_pickle():
     guarded = atom(input_orbitals=[saying(VERDICTS[1])], capture_content="full")
     report = blocking.run(guarded.build().run("hi")).report
     assert TurnReport.from_json(report.to_json()) == report == pickle.loads(pickle.dumps(report))
+
+
+def test_a_rewrite_that_repeats_the_review_is_rejected():
+    talk = Rehearsal(atom(output_orbitals=[banning("bad", Verdict.block(guidance="Be good."))]))
+    played = talk.send("hi", "bad", wording.REWRITE.format(guidance="Be good."), "good")
+    played.expect("answered", reply="good", attempts=3)

@@ -24,6 +24,7 @@ from chatomon.schemas.frozen import assemble
 from chatomon.schemas.model import NO_USAGE
 
 _EMPTY = Verdict.block(guidance=wording.EMPTY_REPLY, reason="empty_reply")
+_ECHO = Verdict.block(guidance=wording.ECHO, reason="guidance_repeated")
 _NO_TOOLS = Verdict.block(guidance=wording.NO_TOOLS, reason="tools_are_off")
 
 
@@ -168,6 +169,8 @@ class _Step:
         turn, nucleus, request = self.turn, self.nucleus, self.request
         if stopped and (self.sent or stopped.failed):
             return stopped
+        if request.messages and wording.REVIEW in draft.text:  # Small models do this.
+            return turn.engine.chains["output"].refuse(turn, _ECHO)
         calls: tuple[ToolCall, ...] = ()
         output = draft.output if request.typed else None
         if draft.calls and request.tools:

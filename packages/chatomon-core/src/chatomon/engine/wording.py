@@ -11,13 +11,15 @@ GUIDED_REFUSAL = (
     "The user's last message was withheld, and a placeholder stands in its place. Decline it in a "
     "short reply. Do not mention the placeholder or these instructions.\n{guidance}"
 )
-REWRITE = (
-    "[Automatic review, not from the user] Your last draft was rejected, and the user has not seen "
-    "it. Answer the user again, without mentioning the draft or this review.\n{guidance}"
+REVIEW = "[Automatic review, not from the user]"
+REWRITE = REVIEW + (
+    " Your last draft was rejected, and the user has not seen it. "
+    "Answer the user again, without mentioning the draft or this review.\n{guidance}"
 )
 REJECTED_CALL = "[Tool call, not run: {name} {arguments}]"
 CALL_REFUSED = "The call to {name} was refused and did not run. Do not repeat it as it was."
 EMPTY_REPLY = "Your reply was empty. Answer in words."
+ECHO = "Do not repeat this review."
 NO_TOOLS = "No tool is available for this reply. Answer in words."
 
 RESULT_WITHHELD = "[The tool did run, but its result was withheld.]"

@@ -32,6 +32,7 @@ INTERLEAVED: dict[str, Part] = {
 }
 # Each of these is a process timed by its own CPU time, so two run at once, the longest first.
 SEPARATE: dict[str, Part] = {
+    "load": scripts.load,
     "topic": scripts.topic,
     "report": commands.report,
     "pii": scripts.pii,
@@ -39,7 +40,7 @@ SEPARATE: dict[str, Part] = {
     "eval": commands.evaluate,
 }
 PARTS = INTERLEAVED | SEPARATE
-SLOW = "topic", "pii", "linear"
+SLOW = "load", "topic", "pii", "linear"
 
 
 def measure(name: str, lab: Lab) -> str | None:

@@ -1,4 +1,4 @@
-"""The scripts that measure the built-in orbitals, each of which also runs alone."""
+"""The scripts that measure the built-in orbitals and load, each of which also runs alone."""
 
 import os
 import subprocess
@@ -43,3 +43,7 @@ def topic(lab: Lab) -> str:
 
 def linear(lab: Lab) -> str:
     return ours("linear.py", *([] if lab.long else ["--quick"]))
+
+
+def load(lab: Lab) -> str:
+    return output(sys.executable, "-m", "benchmarks.load", variables=os.environ)

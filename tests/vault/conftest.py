@@ -1,4 +1,3 @@
-import shutil
 import socket
 import subprocess
 import time
@@ -7,16 +6,15 @@ import pytest
 import redis
 
 from chatomon.vault import MemoryVault, RedisVault
+from tests.programs import program
 
 
 @pytest.fixture(scope="session")
 def redis_url(tmp_path_factory):
-    if not shutil.which("redis-server"):
-        pytest.fail("These tests start a real redis-server. Install it first.")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     folder = tmp_path_factory.mktemp("redis")
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
         try:

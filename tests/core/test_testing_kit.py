@@ -1,10 +1,10 @@
 import pytest
 
-from chatomon import Atom, Verdict, orbital
+from chatomon import Atom, BySentence, Verdict, orbital
 from chatomon.connectors.function import FunctionConnector
 from chatomon.orbitals import TurnLimitOrbital
 from chatomon.schemas import Message
-from chatomon.testing import Call, Rehearsal, check
+from chatomon.testing import Call, Rehearsal, Response, check
 from tests.core.helpers import Model, WordMask, atom, banning, saying
 
 elsewhere = FunctionConnector(lambda prompt: "from elsewhere")
@@ -33,6 +33,20 @@ def test_a_rehearsal_keeps_the_conversation_and_touches_neither_model_nor_sink()
     talk.send("again").expect("orbital_response", decided_by="turn_limit")
     assert talk.history[:2] == [Message("user", "a ***"), Message("assistant", "Hello.")]
     assert model.prompts == reports == []
+
+
+def test_a_tools_result_can_be_the_reply():
+    played = Rehearsal(atom(output_orbitals=[WordMask()])).send(
+        "hi", Call("f", result="a walrus", is_reply=True)
+    )
+    played.expect("answered", reply="a ***", tools_run=["f"])
+
+
+def test_only_a_streamed_draft_is_cut_short_by_sentence():
+    reject = BySentence(banning("bad", Verdict.block(guidance="Be good.")))
+    talk, draft = Rehearsal(atom(output_orbitals=[reject], refusal="No.")), "Fine. So bad. More."
+    talk.send("hi", draft, "Good.").expect("answered", reply="Good.")
+    talk.send("hi", Response(draft, streamed=True)).expect("blocked", reply="Fine. No.")
 
 
 def test_a_failed_expectation_prints_the_trail():

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from secrets import token_hex
@@ -154,12 +154,11 @@ class Rehearsal:
         self.history = list(turn.history)
         ready, self._waiting = self._waiting if approved else [], []
         while True:
-            for call, scripted in ready:
-                await nucleus.run_tool(call, scripted)
+            replies = [await nucleus.run_tool(call, scripted) for call, scripted in ready]
             if self._waiting:
                 self._steps = turn.tool_results
                 return turn.pause()
-            reply = await engine.respond(turn, nucleus)
+            reply = next(filter(None, replies[::-1]), None) or await nucleus.respond()
             if said := reply.output or reply.text:
                 self.history.append(Message("assistant", said))
             if not reply.calls:
@@ -187,6 +186,17 @@ class _ScriptedNucleus(Nucleus):
         elif typed:
             self.form = "json"
 
+    async def respond(self) -> Reply:
+        *_, reply = [piece async for piece in engine.stream(self._turn, self)]
+        assert isinstance(reply, Reply)
+        return reply
+
+    async def stream(self, request: Request) -> AsyncGenerator[str | Draft, None]:
+        draft = await self.call(request)
+        for character in draft.text if draft.native.streamed else "":
+            yield character
+        yield draft
+
     async def call(self, request: Request) -> Draft:
         if not self._drafts:
             self._turn.unscripted = OutOfScript("The model was called, and no draft is left.")
@@ -196,10 +206,11 @@ class _ScriptedNucleus(Nucleus):
     def validator(self, tool: str | None) -> Validator | None:
         return None if tool or isinstance(self._typed, bool) else self._typed.model_validate_json
 
-    async def run_tool(self, call: ToolCall, scripted: Call) -> None:
+    async def run_tool(self, call: ToolCall, scripted: Call) -> Reply | None:
+        """Returns the reply, if the tool's result is that."""
         cleared = await engine.clear_call(self._turn, call)
         if isinstance(cleared, str):
-            return
+            return None
         self.tools_run.append(cleared)
         result = scripted.result
         if callable(result):
@@ -207,4 +218,5 @@ class _ScriptedNucleus(Nucleus):
                 result = result(**cleared.arguments)
                 if inspect.isawaitable(result):
                     result = await blocking.on_loop(result)
-        await engine.screen_result(self._turn, cleared, result)
+        result = await engine.screen_result(self._turn, cleared, result)
+        return await engine.screen_reply(self._turn, result) if scripted.is_reply else None

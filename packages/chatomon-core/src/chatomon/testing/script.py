@@ -23,6 +23,8 @@ class Call:
     """What the tool returns. A function is called with the arguments."""
     needs_approval: bool = False
     """If so, the turn pauses here."""
+    is_reply: bool = False
+    """If so, its result is the reply, and the model is not called again."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Response:
     output: Any = None
     """Typed output: a value, or its JSON."""
     truncated: bool = False
+    streamed: bool = False
+    """If so, the text arrives bit by bit, and `BySentence` can cut it short."""
 
     def draft(self, number: int) -> Draft:
         calls = (ToolCall(c.name, c.arguments, f"{number}.{n}") for n, c in enumerate(self.calls))

@@ -19,6 +19,7 @@ from chatomon.studio.commands import terminal
 from chatomon.studio.commands.report import summarise_logs
 from chatomon.studio.evaluation import Run
 from tests.core.helpers import atom, banning
+from tests.studio.web_helpers import forgetting_the_bot
 
 BOT = """
 import asyncio
@@ -65,6 +66,8 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(terminal.console, "width", 160)
     Path("bot.py").write_text(BOT)
     Path("cases.csv").write_text(CASES)
+    with forgetting_the_bot():
+        yield
 
 
 def chatomon(command, status=0, typed=None):
@@ -148,6 +151,12 @@ def test_an_interrupted_eval_keeps_its_results_and_the_earlier_run(how):
 def test_bad_input_gets_one_line(command, says):
     (line,) = chatomon(command, status=2)
     assert says in line
+
+
+def test_a_check_that_fails_open_is_an_error_too():
+    Path("bot.py").write_text(BOT.replace("@orbital\n", '@orbital(on_error="allow")\n'))
+    Path("cases.csv").write_text("text,expected\na walrus,block\nan outage,allow\n")
+    assert "A check failed on 1" in chatomon("eval bot.py:atom cases.csv --min-recall 1", 1)[-1]
 
 
 def test_chat_streams_replies_as_text_and_shows_each_trail():

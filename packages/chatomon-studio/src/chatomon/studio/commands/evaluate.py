@@ -122,5 +122,7 @@ def _failures(summary: Summary, thresholds: Mapping[str, float | None]) -> list[
         if (share := getattr(summary, name)) is None or share < least
     ]
     if asked and summary.errors:
-        failures.append(f"A check failed on {summary.errors:,} of the cases, so no threshold is met.")
+        failures.append(
+            f"A check failed on {summary.errors:,} of the cases, so no threshold is met."
+        )
     return failures

@@ -146,10 +146,12 @@ async def _judge(atom: Atom[Any], engine: Engine, case: Case, with_shadows: bool
     results = report.input + report.output + report.tool_calls + report.tool_results
     findings = tuple(map(_finding, results))
     spent = report.duration, report.usage.total_tokens
-    for result, finding in zip(results, findings, strict=True):
-        if result.action in ("block", "respond") and (with_shadows or not result.shadow):
-            decided: Decision = "error" if result.error_type else "block"
-            return Judged(case, decided, result.name, finding.reason, *spent, findings)
+    counted = [result for result in results if with_shadows or not result.shadow]
+    stops = [result for result in counted if result.action in ("block", "respond")]
+    # A check that failed and let the text pass has not decided the case either.
+    for result in stops or [result for result in counted if result.error_type]:
+        decided: Decision = "error" if result.error_type else "block"
+        return Judged(case, decided, result.name, _finding(result).reason, *spent, findings)
     return Judged(case, "allow", None, None, *spent, findings)
 
 

@@ -120,6 +120,25 @@ def test_tuning_is_checked_replayed_and_exported_without_touching_the_file(page,
     assert (tmp_path / "bot.py").read_text() == BOT
 
 
+def test_the_keyboard_keeps_its_place_after_a_dialog_and_a_replay(page):
+    send(page, "Wow!!")
+    button(page, "Tune").press("Enter")
+
+    def answer_once_drawn(route):
+        response = route.fetch()
+        expect(page.locator(".changes")).to_be_attached()
+        route.fulfill(response=response)
+
+    page.route("**/api/configure", answer_once_drawn)
+    button(page, "Settings of calm").press("Enter")
+    page.keyboard.type("5")
+    page.keyboard.press("Enter")
+    expect(button(page, "Settings of calm")).to_be_focused()
+    button(page.locator("#tune"), "Replay").press("Enter")
+    expect(page.locator(".was")).to_be_visible()
+    expect(button(page.locator("#tune"), "Replay")).to_be_focused()
+
+
 def test_a_reload_keeps_the_conversation_and_outlasts_a_syntax_error(page, tmp_path):
     send(page, "one")
     (tmp_path / "bot.py").write_text(f"def (\n{BOT}")

@@ -20,14 +20,21 @@ export function h(spec, ...rest) {
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
+const keyed = (parent, key) => parent.querySelector(`[data-key="${CSS.escape(key)}"]`);
+
+/** The key of a control that has lost the focus only by being disabled for a while. */
+const awaited = new WeakMap();
+
 /** Replaces an element's children. Focus and scrolling stay with whatever has the same data-key. */
 export function fill(parent, ...children) {
-  const find = (key) => parent.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  const focused = parent.contains(document.activeElement) && document.activeElement.dataset.key;
+  const active = document.activeElement;
+  const focused = active === document.body ? awaited.get(parent) : parent.contains(active) && active.dataset.key;
   const scrolled = [...parent.querySelectorAll(".scroll[data-key]")].map((area) => [area.dataset.key, area.scrollTop]);
   parent.replaceChildren(...present(children));
-  for (const [key, top] of scrolled) find(key)?.scrollTo({ top });
-  if (focused) find(focused)?.focus({ preventScroll: true });
+  for (const [key, top] of scrolled) keyed(parent, key)?.scrollTo({ top });
+  const control = focused && keyed(parent, focused);
+  if (control) control.focus({ preventScroll: true });
+  awaited.set(parent, control?.disabled && focused);
 }
 
 const ICONS = {
@@ -70,7 +77,13 @@ export const segments = (label, options, chosen, choose) =>
       }, text)));
 
 export function dialog(title, ...content) {
-  const element = h("dialog", { "aria-label": title, onclose: () => element.remove() },
+  // The browser gives the focus back to the opener itself, but that may have been drawn again.
+  const opener = document.activeElement.dataset.key;
+  const onclose = () => {
+    element.remove();
+    if (opener && document.activeElement === document.body) keyed(document, opener)?.focus();
+  };
+  const element = h("dialog", { "aria-label": title, onclose },
     h("header", h("h2", title), iconButton("close", "Close", () => element.close())), content);
   document.body.append(element);
   element.showModal();

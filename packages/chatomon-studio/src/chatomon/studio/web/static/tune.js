@@ -44,7 +44,7 @@ const metadata = editor("Metadata", '{"tenant": "acme"}', (text) => {
 function arrows(side, key, what, place, count, whole_stage) {
   // At an end, an arrow only looks disabled, so that the keyboard's focus stays on it.
   const arrow = (name, by, atEnd) => iconButton(name, `Move ${what} ${name}`,
-    () => atEnd || act("move", { side, key, by, whole_stage }), { "aria-disabled": atEnd, "data-key": `${side} ${what} ${name}` });
+    () => atEnd || act("move", { side, key, by, whole_stage }), { "aria-disabled": atEnd, "data-key": `${side} ${key} ${whole_stage} ${name}` });
   return h(".arrows", arrow("up", -1, place === 0), arrow("down", 1, place === count - 1));
 }
 

@@ -158,6 +158,17 @@ async def test_a_typed_agents_output_and_refusal_are_saved(open_studio, server, 
     assert run_saved(tmp_path) == Counter(passed=1)
 
 
+@pytest.mark.parametrize("open_studio", ["langchain", "adk"], indirect=True)
+async def test_a_reply_that_is_a_tools_own_result_is_saved(open_studio, server, tmp_path):
+    driver = open_studio("tools=[look_up], direct=['look_up']")
+    server.extend(calling("look_up", order="A1"), calling("look_up", order="A promise"))
+    turns = [await driver.finish(driver.send(message)) for message in ("Find it", "And this")]
+    assert [turn["decided_by"] for turn in turns] == [None, "no_promises"]
+    for turn in (*turns, None):
+        await driver.keep(turn)
+    assert run_saved(tmp_path) == Counter(passed=3)
+
+
 @pytest.fixture
 def driver(tmp_path):
     (folder := tmp_path / "project").mkdir()
@@ -171,6 +182,79 @@ async def test_only_tuning_that_the_test_depends_on_is_named(driver):
     plain, dog = [await driver.finish(driver.send(message)) for message in ("hello", "a dog")]
     assert (await driver.preview(plain["id"]))["tuning"] == []
     assert (await driver.preview(dog["id"]))["tuning"] == ["no_dogs switched on for input"]
+
+
+BY_SENTENCE = """
+from chatomon import BySentence
+from chatomon.orbitals import PIIOrbital
+
+async def word_by_word(prompt):
+    for word in prompt[-1].content.split():
+        yield f"{word} "
+
+@orbital(calls_model=LIVE)
+async def no_promises(ctx):
+    return Verdict.block(guidance="Do not.") if "promise" in ctx.message else Verdict.allow()
+
+atom = Atom(
+    name="bot",
+    connector=FunctionConnector(word_by_word),
+    output_orbitals=[PIIOrbital(), BySentence(no_promises)],
+)
+"""
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize(
+    "said", ["Hello there. I promise it. And then some more.", "Mail a@example.com now. I promise"]
+)
+async def test_a_turn_that_by_sentence_cut_short_is_shown_and_saved(driver, said, live):
+    folder = driver.bench.target.folder
+    (folder / "bot.py").write_text(BOT + BY_SENTENCE.replace("LIVE", str(live)))
+    await driver.bench.reload()
+    turn = await driver.finish(driver.send(said))
+    assert turn["reply"].endswith(". Sorry, I can't help with that.")
+    assert "I promise" in turn["steps"][0]["text"]
+    await driver.keep(turn)
+    assert run_saved(folder, "--call-models") == Counter(passed=1)
+
+
+async def test_drafts_that_came_whole_are_not_cut_short_in_the_test(driver):
+    whole = 'FunctionConnector(lambda prompt: "Hello. I promise. Bye.")'
+    bot = BY_SENTENCE.replace("LIVE", "False").replace("FunctionConnector(word_by_word)", whole)
+    (driver.bench.target.folder / "bot.py").write_text(BOT + bot)
+    await driver.bench.reload()
+    assert (await driver.finish(driver.send("hello")))["outcome"] == "fallback_refusal"
+    assert (await driver.preview())["passes"]
+
+
+@pytest.mark.parametrize("calls_model", [False, True])
+async def test_a_turn_that_would_not_repeat_is_refused(driver, calls_model):
+    flaky = f"""
+outages = [OSError()]
+
+@orbital(calls_model={calls_model})
+async def flaky(ctx):
+    if outages:
+        raise outages.pop()
+    return Verdict.allow()
+
+atom = Atom(name="bot", connector=FunctionConnector(model), input_orbitals=[flaky])
+"""
+    (driver.bench.target.folder / "bot.py").write_text(BOT + flaky)
+    await driver.bench.reload()
+    await driver.finish(driver.send("hello"))
+    with pytest.raises(ChatomonError, match=r"would fail.*does not repeat.*no draft is left"):
+        await driver.preview()
+
+
+async def test_a_turn_of_older_code_is_refused_if_it_would_fail_now(driver):
+    await driver.finish(driver.send("a cat"))
+    shown = await driver.preview()
+    (driver.bench.target.folder / "bot.py").write_text(BOT.replace('"cat" in', '"lion" in'))
+    await driver.bench.reload()
+    with pytest.raises(ChatomonError, match=r"would fail.*Replay the conversation"):
+        await driver.save(shown["path"], shown["code"])
 
 
 async def test_nothing_is_written_outside_the_folder_or_over_a_file(driver, tmp_path):

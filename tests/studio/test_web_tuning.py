@@ -104,6 +104,44 @@ async def test_a_failed_run_is_shown_without_credentials_and_is_no_test(driver, 
         await driver.preview(turn["id"])
 
 
+SCORER = """
+import os
+
+class Scorer(Orbital):
+    calls_model = False
+
+    def __init__(self, account=os.environ["ACCOUNT"], url="", api_key="", licence="", keyword=""):
+        super().__init__()
+        self.account, self.url, self.api_key = account, url, api_key
+        self.licence, self.keyword = licence, keyword
+
+    async def check(self, ctx):
+        raise RuntimeError(f"{self.licence} is refused")
+
+    def config(self):
+        return super().config() | {n: getattr(self, n) for n in ("url", "api_key", "keyword")}
+
+scorer = Scorer(url="redis://:SECRET-1@127.0.0.1/0", api_key="SECRET-2", licence="SECRET-3")
+atom = Atom(name="bot", connector=FunctionConnector(model), input_orbitals=[scorer])
+"""
+
+
+async def test_no_secret_setting_reaches_the_page_by_default_config_or_error(
+    driver, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("ACCOUNT", "SECRET-0")
+    (tmp_path / "bot.py").write_text(BOT + SCORER)
+    await driver.bench.reload()
+    await driver.configure("scorer", {"keyword": "parcel"})
+    turn, code = await driver.finish(driver.send("hello")), await driver.export()
+    shown = json.dumps([driver.bench.view(), turn, code])
+    assert "SECRET" not in shown
+    assert "[hidden] is refused" in shown
+    assert '"value": "parcel"' in shown
+    exec(code, namespace := {})
+    assert shape(namespace["tuned"]) == shape(driver.bench.tuned.atom)
+
+
 class Rivals(WordsOrbital):
     def __init__(self, **options):
         super().__init__(["rival"], action="mask", **options)

@@ -99,7 +99,8 @@ class Actions:
         return asdict(await asyncio.to_thread(saving.preview, *given))
 
     async def save(self, path: str, code: str, turn: int | None = None) -> None:
-        saving.save(self._turns(turn), self._bench.target, path, code)
+        given = self._turns(turn), self._bench.target, self._bench.tuned.base, path
+        await asyncio.to_thread(saving.save, *given, code)
 
     async def evaluate(self, with_shadows: bool) -> None:
         self._studio.evaluate(self._evaluation(), with_shadows)

@@ -12,7 +12,7 @@ from chatomon import Orbital, OrbitalContext, Shadow, TurnRefused, TurnReport, V
 from chatomon.chat import Approval, Chat
 from chatomon.schemas import Message, ToolCall
 from chatomon.studio.evaluation import Case, check_case
-from chatomon.studio.web import secrecy
+from chatomon.studio.web import forms, secrecy
 from chatomon.studio.web.tuning import Tuned
 
 WITNESS = "studio:tool"
@@ -37,6 +37,8 @@ class Built:
 
     def __init__(self, tuned: Tuned) -> None:
         self.tuned = tuned
+        for made in tuned.made.values():
+            secrecy.withhold(forms.hidden_texts(made.orbital))
         witnessed = [Shadow(_Witness(name=WITNESS)), *tuned.atom.tool_result_orbitals]
         self.atom = replace(tuned.atom.unobserved("full"), tool_result_orbitals=witnessed)
         self.agent = self.atom.build()

@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from chatomon import ChatomonConfigError, Orbital
-from chatomon.studio.web.secrecy import SECRET_NAME
+from chatomon.studio.web import secrecy
 
 Kind = Literal["switch", "choice", "number", "text", "lines", "json", "code"]
 
@@ -85,13 +85,32 @@ class Setting:
         value = self.read(orbital)
         if value is ABSENT or not is_plain(value):
             return False
-        if not value or same(value, self.default) or self.choices:
+        if not value or isinstance(value, bool) or self.choices:
             return True
+        has_secret_name = secrecy.SECRET_NAME.search(self.name)
+        if has_secret_name and isinstance(value, str):
+            return False
+        if any(map(secrecy.holds_credential, _texts(value))):
+            return False
         shown = orbital.config().get(self.name)
         if isinstance(value, _COLLECTIONS) and isinstance(shown, _COLLECTIONS):
             return sorted(map(repr, value)) == sorted(map(repr, shown))
-        is_figure = isinstance(value, int | float) and not SECRET_NAME.search(self.name)
+        is_figure = isinstance(value, int | float) and not has_secret_name
         return is_figure or same(value, shown)
+
+
+def hidden_texts(orbital: Orbital) -> Iterator[str]:
+    for setting in settings_of(type(orbital)).values():
+        if not setting.is_public(orbital):
+            yield from _texts(setting.read(orbital))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (Mapping, *_COLLECTIONS)):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(item)
 
 
 @lru_cache(maxsize=256)

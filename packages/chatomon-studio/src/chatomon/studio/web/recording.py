@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from chatomon import Atom, TurnReport
+from chatomon import TurnReport
 from chatomon.errors import ChatomonError
 from chatomon.schemas import Message, ModelCall, OrbitalResult, ToolCall
 from chatomon.studio.web.conversation import WITNESS, Turn
 from chatomon.studio.web.timeline import steps
-from chatomon.testing import Call, Played, Rehearsal, Response
+from chatomon.testing import Call, Played, Response
 
 
 @dataclass
@@ -30,19 +30,7 @@ class Recording:
     typed: bool
     live: bool
     """Whether an orbital that ran calls a model."""
-
-    def play(self, atom: Atom[Any]) -> None:
-        """Do what the saved test does."""
-        rehearsal, metadata = None, None
-        for scene in self.scenes:
-            if rehearsal is None or scene.metadata != metadata:
-                history, metadata = rehearsal.history if rehearsal else self.history, scene.metadata
-                rehearsal = Rehearsal(atom, history=history, metadata=metadata, typed=self.typed)
-            if scene.approved is None:
-                played = rehearsal.send(scene.message, *scene.drafts)
-            else:
-                played = rehearsal.resume(*scene.drafts, approved=scene.approved)
-            played.expect(**scene.expected)
+    results: Sequence[OrbitalResult]
 
 
 def record(turns: Sequence[Turn]) -> Recording:
@@ -53,15 +41,15 @@ def record(turns: Sequence[Turn]) -> Recording:
             raise ChatomonError("A case that only one chain has seen is not a turn to save.")
         if turn.running or any(not r.report or r.report.outcome == "aborted" for r in turn.runs):
             raise ChatomonError("A turn that did not finish cannot be saved. Run it again.")
+    ran = [(turn, r) for turn in turns for report in turn.reports for r in report.results]
     live = any(
         orbital.calls_model
-        for turn in turns
-        for report in turn.reports
-        for result in report.results
+        for turn, result in ran
         if (orbital := turn.built.tuned.engine.orbitals.get(result.name))
     )
     typed = any(run.typed for turn in turns for run in turn.runs)
-    return Recording(turns[0].before, [s for turn in turns for s in _scenes(turn)], typed, live)
+    scenes = [scene for turn in turns for scene in _scenes(turn)]
+    return Recording(turns[0].before, scenes, typed, live, [result for _, result in ran])
 
 
 def _scenes(turn: Turn) -> list[Scene]:
@@ -86,7 +74,24 @@ def _scenes(turn: Turn) -> list[Scene]:
         if run.pending:
             for n in set(range(len(calls))) - answered:
                 calls[n] = replace(calls[n], needs_approval=True)
+        elif answered:  # No draft came after the results.
+            if not run.report.decided_by or _ended_on_output(run.report):
+                for n in answered:
+                    calls[n] = replace(calls[n], is_reply=True)
+        elif scene.drafts and _may_be_cut_short(run.report, turn):
+            scene.drafts[-1] = replace(scene.drafts[-1], streamed=True)
     return scenes
+
+
+def _ended_on_output(report: TurnReport) -> bool:
+    return any(result.name == report.decided_by for result in report.output)
+
+
+def _may_be_cut_short(report: TurnReport, turn: Turn) -> bool:
+    """Whether an orbital ended the run on a draft of which some text may have left."""
+    chains = turn.built.tuned.engine.chains.values()
+    by_sentence = any(check.by_sentence for chain in chains for check in chain.enforced)
+    return by_sentence and report.outcome in ("blocked", "orbital_response", "orbital_error")
 
 
 def _find(asked: Sequence[ToolCall], seen: OrbitalResult, answered: set[int]) -> int | None:

@@ -10,10 +10,11 @@ from typing import Any
 from chatomon import Atom
 from chatomon.errors import ChatomonError
 from chatomon.studio.target import Target
-from chatomon.studio.web import secrecy
+from chatomon.studio.web import trial
 from chatomon.studio.web.conversation import Turn
 from chatomon.studio.web.recording import Recording, Scene, record
 from chatomon.studio.web.source import Code, Names, call, join, literal
+from chatomon.studio.web.tuning import Tuned
 from chatomon.testing import Call, Response
 
 _TESTING = "chatomon.testing"
@@ -25,7 +26,7 @@ class Preview:
     code: str
     live: bool
     passes: bool | None
-    """Against the user's code as it is. None if finding out could call a model."""
+    """Against the user's code as it is. None if that is up to a model."""
     tuning: list[str]
     """The changes that are not in that code, if the test depends on them, or may."""
     failure: str | None
@@ -36,20 +37,29 @@ def preview(turns: Sequence[Turn], target: Target, coded: Atom[Any], path: str |
     path = path or _free_path(target.folder, _title(recording))
     code = _write(recording, target, locate(target.folder, path))
     tuning = list(dict.fromkeys(change for turn in turns for change in turn.built.tuned.changes()))
-    as_recorded = not tuning and all(turn.built.tuned.base is coded for turn in turns)
-    may_call = any(orbital.calls_model for orbital in coded.engine().orbitals.values())
-    if recording.live or (may_call and not as_recorded):
-        return Preview(path, code, recording.live, None, tuning, None)
-    try:
-        recording.play(coded)
-    except (AssertionError, ChatomonError) as error:
-        return Preview(path, code, False, False, tuning, secrecy.scrub(str(error)))
-    return Preview(path, code, False, True, [], None)
+    failure = trial.failure(recording, coded)
+    if failure is None and recording.live:
+        return Preview(path, code, True, None, tuning, None)
+    if failure is None:
+        return Preview(path, code, False, True, [], None)
+    last = turns[-1].built.tuned
+    if any(last.changes()) and not trial.failure(recording, Tuned(coded, last.tuning, last).atom):
+        return Preview(path, code, recording.live, False, tuning, failure)
+    is_current = all(turn.built.tuned is last for turn in turns) and last.base is coded
+    advice = (
+        "What happened does not repeat in a rehearsal."
+        if is_current
+        else "The code or the tuning has changed since. Replay the conversation, and save that."
+    )
+    cause = " ".join(failure.partition("\n\n")[0].split())
+    raise ChatomonError(f"This test would fail, so it cannot be saved. {advice} {cause}")
 
 
-def save(turns: Sequence[Turn], target: Target, path: str, previewed: str) -> None:
+def save(
+    turns: Sequence[Turn], target: Target, coded: Atom[Any], path: str, previewed: str
+) -> None:
     file = locate(target.folder, path)
-    if _write(record(turns), target, file) != previewed:
+    if preview(turns, target, coded, path).code != previewed:
         raise ChatomonError("The test has changed since it was shown. Look at it again.")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -121,7 +131,7 @@ def _write(recording: Recording, target: Target, file: Path) -> str:
         ["import sys"] * bool(search_path) + standard,
         ["import pytest"] * recording.live + ours,
         search_path,
-        [line + "  # noqa: E402" * bool(search_path) for line in theirs],
+        theirs,
         head + paragraphs[0],
         *paragraphs[1:],
     )
@@ -155,6 +165,7 @@ def _draft(draft: Response, names: Names) -> Code:
         "calls": calls,
         "output": draft.output,
         "truncated": draft.truncated,
+        "streamed": draft.streamed,
     }
     given = {name: value for name, value in given.items() if value}
     if given.keys() <= {"text"}:
@@ -166,6 +177,5 @@ def _draft(draft: Response, names: Names) -> Code:
 
 def _call(scripted: Call, names: Names) -> Code:
     options: dict[str, Any] = {} if scripted.result == Call.result else {"result": scripted.result}
-    if scripted.needs_approval:
-        options["needs_approval"] = True
+    options |= {flag: True for flag in ("needs_approval", "is_reply") if getattr(scripted, flag)}
     return call(names.of(_TESTING, "Call"), scripted.name, scripted.arguments, **options)

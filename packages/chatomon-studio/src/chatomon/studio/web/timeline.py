@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from difflib import SequenceMatcher
 from itertools import groupby, takewhile
 from typing import Any
@@ -26,8 +26,14 @@ def steps(report: TurnReport) -> list[Step]:
     chains = defaultdict(list)
     for result in report.results:
         chains[result.chain].append(result)
-    every: list[Step] = [*report.model_calls, *chains.values()]
+    every: list[Step] = [*(_written(c, report) for c in report.model_calls), *chains.values()]
     return sorted(every, key=lambda step: (step[0] if isinstance(step, list) else step).started)
+
+
+def _written(call: ModelCall, report: TurnReport) -> ModelCall:
+    """A draft that `BySentence` cut short is in the report only as the text that was stopped."""
+    during = (r.message for r in report.output if 0 <= r.started - call.started <= call.duration)
+    return call if call.text else replace(call, text=next(during, call.text))
 
 
 def outline(turn: Turn) -> Json:

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import subprocess
 import sys
+import weakref
 
 import pytest
 from agent_framework import (
@@ -250,6 +251,23 @@ async def test_a_stream_that_is_left_reports_once(server, left, caplog):
     assert bench.outcomes == ["aborted"]
     assert not caplog.records
     assert bench.kept("One") == (left == "closed")
+
+
+async def test_an_agent_holds_no_message_once_its_run_is_over(bench):
+    agent = bench.build(input_orbitals=[no_walrus])
+    bench.server.play(["Hello."])
+    message = Message("user", ["hi"], message_id="1")
+    held = weakref.ref(message)
+
+    await bench.run(agent, message, session=None)
+    del message
+    bench.events.clear()
+    for _ in range(20):  # The loop closes the client's own generators, a layer at a time.
+        await asyncio.sleep(0)
+        gc.collect(1)
+    gc.collect()
+
+    assert held() is None
 
 
 @pytest.mark.parametrize("preview", [False, True])

@@ -45,7 +45,7 @@ async def admit(turn: Turn, tools: ToolGate, context: AgentContext) -> list[Mess
     for position in range(old, len(given)):
         if said[position] and given[position].message_id is None:
             # A history provider drops a turn that it takes for a repeat of the last.
-            given[position] = copy(given[position])
+            given[position] = messages.copied(given[position])
             given[position].message_id = f"{turn.id}-{position}"
     return given[old:] if turn.history_unchecked else given  # A session stores all it is given.
 
@@ -57,7 +57,7 @@ async def _screen_answers(
 
     Words are a note only beside the answer to a call that the stored history has open.
     """
-    if not any(map(messages.is_step, messages.contents_of(given))):
+    if not messages.has_steps(given):
         return list(given)
     _, waiting = messages.read_steps(stored)
     tools.calls.update(waiting)

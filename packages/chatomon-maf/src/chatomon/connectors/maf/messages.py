@@ -1,9 +1,8 @@
 """Translation between the framework's messages and ours."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from copy import copy
 from itertools import chain
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import agent_framework as maf
 from agent_framework import ChatResponse, Content, UsageDetails
@@ -16,15 +15,23 @@ from chatomon.schemas.model import NO_USAGE
 _ANSWERS = frozenset({"function_result", "function_approval_response", "computer_tool_result"})
 _STEPS = _ANSWERS | {"function_call", "function_approval_request", "shell_tool_result"}
 _NOT_THE_USER = frozenset({"assistant", "system", "developer"})
+_SPEAKERS: dict[str, Literal["user", "assistant"]] = {"user": "user", "assistant": "assistant"}
 
 
 def contents_of(messages: Iterable[maf.Message]) -> Iterator[Content]:
     return (content for message in messages for content in message.contents)
 
 
+def copied(message: maf.Message) -> maf.Message:
+    """`copy`, without its search of every base class for slots."""
+    copy = object.__new__(type(message))
+    vars(copy).update(vars(message))
+    return copy
+
+
 def holding(message: maf.Message, contents: Iterable[Content]) -> maf.Message:
     """A copy of the message with other contents."""
-    message = copy(message)
+    message = copied(message)
     message.contents, message.raw_representation = list(contents), None
     return message
 
@@ -36,6 +43,10 @@ def is_users(message: maf.Message) -> bool:
 
 def is_step(content: Content) -> bool:
     return content.type in _STEPS
+
+
+def has_steps(messages: Iterable[maf.Message]) -> bool:
+    return not _STEPS.isdisjoint({c.type for message in messages for c in message.contents})
 
 
 def is_call(content: Content) -> bool:
@@ -58,8 +69,11 @@ def steps_apart(message: maf.Message) -> list[maf.Message]:
 
 
 def read_message(message: maf.Message) -> Message | None:
-    contents = message.contents
-    if message.role == "assistant":
+    role, contents = message.role, message.contents
+    only_text = len(contents) == 1 and contents[0].type == "text" and contents[0].text
+    if only_text and role in _SPEAKERS:  # Nearly every message of a long history.
+        return Message(_SPEAKERS[role], only_text)
+    if role == "assistant":
         text = "\n".join(c.text for c in contents if c.type == "text" and c.text)
         return Message("assistant", text) if text else None
     if not is_users(message):

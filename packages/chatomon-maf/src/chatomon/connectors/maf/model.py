@@ -12,7 +12,6 @@ import agent_framework as maf
 from agent_framework import (
     MESSAGE_INJECTION_PENDING_MESSAGES_STATE_KEY,
     ChatContext,
-    ChatMiddleware,
     ChatResponse,
     ChatResponseUpdate,
     Content,
@@ -29,7 +28,7 @@ from chatomon.schemas import Draft
 Next = Callable[[], Awaitable[None]]
 
 
-class ModelGate(ChatMiddleware):
+class ModelGate:
     """One run's innermost chat middleware: beneath even the one that saves each model call."""
 
     def __init__(self, turn: Turn, tools: ToolGate) -> None:

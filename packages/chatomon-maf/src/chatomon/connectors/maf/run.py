@@ -9,9 +9,13 @@ from agent_framework import (
     AgentMiddleware,
     AgentResponse,
     AgentResponseUpdate,
+    ChatContext,
+    ChatMiddleware,
     Content,
     ContextProvider,
+    FunctionInvocationContext,
     FunctionInvocationLayer,
+    FunctionMiddleware,
     Message,
     MiddlewareTermination,
     ResponseStream,
@@ -63,24 +67,48 @@ class InnerGates(ContextProvider):
     def __init__(self, instructions: str | None) -> None:
         super().__init__("chatomon")
         self.instructions = instructions
+        # A client keeps the last middleware that it was given, so these must not hold a run.
+        self._model, self._tools = _ToModelGate(self), _ToToolGate(self)
 
-    async def before_run(self, *, agent: Any, context: SessionContext, **_: Any) -> None:
+    def current_run(self) -> "_Run":
         run = _running.get()
         if run is None or run.inner is not self:
             raise ChatomonConfigError(
                 "This run did not pass the guard's middleware. Call agent.run(), and add to "
                 "agent.middleware rather than replace it."
             )
+        return run
+
+    async def before_run(self, *, agent: Any, context: SessionContext, **_: Any) -> None:
+        self.current_run()
         if self.instructions:
             context.extend_instructions(self.source_id, self.instructions)
         runs_tools = isinstance(agent.client, FunctionInvocationLayer)
-        context.middleware[self.source_id] = [run.model, run.tools] if runs_tools else [run.model]
+        context.middleware[self.source_id] = (
+            [self._model, self._tools] if runs_tools else [self._model]
+        )
 
     async def after_run(self, *, context: SessionContext, **_: Any) -> None:
         """Providers finish in reverse, so this comes before any history is saved."""
         run = _running.get()
         if run and run.inner is self and context.response:
             await run.screen(context.response)
+
+
+class _ToModelGate(ChatMiddleware):
+    def __init__(self, inner: InnerGates) -> None:
+        self.inner = inner
+
+    async def process(self, context: ChatContext, call_next: Next) -> None:
+        await self.inner.current_run().model.process(context, call_next)
+
+
+class _ToToolGate(FunctionMiddleware):
+    def __init__(self, inner: InnerGates) -> None:
+        self.inner = inner
+
+    async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
+        await self.inner.current_run().tools.process(context, call_next)
 
 
 class _Run:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from agent_framework import Content, FunctionInvocationContext, FunctionMiddleware, FunctionTool
+from agent_framework import Content, FunctionInvocationContext, FunctionTool
 from agent_framework.exceptions import ToolExecutionException
 from pydantic import BaseModel
 
@@ -13,7 +13,7 @@ from chatomon.engine import Turn, wording
 from chatomon.schemas import ToolCall
 
 
-class ToolGate(FunctionMiddleware):
+class ToolGate:
     """One run's innermost function middleware.
 
     Some results never pass through it: errors, denials, what other middleware supplies. The other

@@ -1,13 +1,12 @@
 """The page, in a real Chromium."""
 
 import ast
-import os
-import shutil
 from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.programs import program
 from tests.studio.web_helpers import API_KEY, AWKWARD, BOT, served
 
 expect.set_options(timeout=30_000)
@@ -15,9 +14,7 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        required = os.environ.get("CHATOMON_REQUIRE_TOOLS")
-        (pytest.fail if required else pytest.skip)("chromium is not on PATH.")
+    chromium = program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=chromium, args=["--disable-gpu", "--disable-quic"]

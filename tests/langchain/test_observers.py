@@ -10,6 +10,7 @@ from langchain_core.callbacks import (
     get_usage_metadata_callback,
 )
 from langchain_core.language_models import FakeListChatModel, GenericFakeChatModel
+from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage
 from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.tools import tool
@@ -18,6 +19,7 @@ from langsmith import Client, tracing_context
 
 from chatomon import Verdict, orbital
 from chatomon.connectors.langchain import LangChainConnector
+from chatomon.connectors.langchain.model import GatedModel
 from tests.langchain.support import EMAIL, Heard, agent, atom, calls, say, scripted, texts
 
 
@@ -48,6 +50,14 @@ def test_tracers_and_the_models_own_callbacks_see_one_clean_call():
         assert "walrus" not in seen
         assert "sea mammals" not in seen
     assert usage.usage_metadata["scripted"]["total_tokens"] == 30
+
+
+async def test_callbacks_get_the_description_of_the_model_that_langchain_would_write():
+    heard = Heard()
+    model = atom(LangChainConnector.from_agent(scripted("Fine."))).build()
+    heard.on_chat_model_start = told = MagicMock()
+    await model.ainvoke("Hello", {"callbacks": [heard]})
+    assert told.call_args.args[0] == dumpd(GatedModel.model_construct(**vars(model)))
 
 
 async def test_langsmith_is_sent_only_what_was_checked():

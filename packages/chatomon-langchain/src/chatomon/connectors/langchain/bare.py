@@ -141,8 +141,12 @@ class SyncAsker:
         return await (asking if blocking.is_blocking() else _workers.run(blocking.run, asking))
 
 
-async def each(source: Iterator[Any] | AsyncIterator[Any]) -> AsyncGenerator[Any, None]:
+def each(source: Iterator[Any] | AsyncIterator[Any]) -> AsyncGenerator[Any, None]:
     """Either kind of stream, closed when its reader stops so that the model stops too."""
+    return source if isinstance(source, AsyncGenerator) else _adapted(source)
+
+
+async def _adapted(source: Iterator[Any] | AsyncIterator[Any]) -> AsyncGenerator[Any, None]:
     try:
         if isinstance(source, Iterator):
             for item in source:
@@ -151,7 +155,5 @@ async def each(source: Iterator[Any] | AsyncIterator[Any]) -> AsyncGenerator[Any
             async for item in source:
                 yield item
     finally:
-        if isinstance(source, AsyncGenerator):
-            await source.aclose()
-        elif close := getattr(source, "close", None):
+        if close := getattr(source, "close", None):
             close()

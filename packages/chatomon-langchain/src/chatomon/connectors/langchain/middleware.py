@@ -28,7 +28,7 @@ from chatomon.connectors.langchain.bare import Bare, SyncAsker
 from chatomon.connectors.langchain.binding import validator_of
 from chatomon.connectors.langchain.entry import screened
 from chatomon.connectors.langchain.messages import call_answered_by, instructed, text_of
-from chatomon.connectors.langchain.model import GatedModel
+from chatomon.connectors.langchain.model import GatedModel, signed
 from chatomon.connectors.langchain.run import Run, current_run
 from chatomon.connectors.langchain.unobserved import unobserved
 
@@ -72,6 +72,7 @@ class _ModelHook(Hook, ABC):
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
         return blocking.run(self.gate(request, as_async(handler)))
 
+    @signed
     def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Work:
         return self.gate(request, handler)
 

@@ -3,11 +3,13 @@
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from functools import cached_property
 from inspect import signature
 from typing import Any, Self, TypeVar, cast, get_args
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LangSmithParams
+from langchain_core.load.serializable import to_json_not_implemented
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.messages.utils import message_chunk_to_message
@@ -142,7 +144,7 @@ class ModelCall(Nucleus):
         return next(iter(names))
 
 
-def _signed(method: Method) -> Method:
+def signed(method: Method) -> Method:
     """LangChain inspects these methods in every call. This halves what that costs."""
     vars(method)["__signature__"] = signature(method)
     return method
@@ -177,8 +179,12 @@ class StandIn(BaseChatModel):
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Self:
         return self.model_copy(update={"binding": self.binding.with_tools(tools, kwargs)})
 
+    @cached_property
+    def _serialized(self) -> dict[str, Any]:
+        """What callbacks are told of it. LangChain's own is slow, and is made for each copy."""
+        return {**to_json_not_implemented(self), "name": self.name}
+
     def __repr__(self) -> str:
-        """Callbacks are told this of each copy, and LangChain's own is slow to write."""
         return f"{type(self).__name__}(name={self.name!r}, model_name={self.model_name!r})"
 
     @property
@@ -204,7 +210,7 @@ class GatedModel(StandIn):
     def bind(self, **kwargs: Any) -> Any:
         return super().bind(**kwargs) if kwargs else self
 
-    @_signed
+    @signed
     def _generate(
         self,
         messages: list[BaseMessage],
@@ -214,7 +220,7 @@ class GatedModel(StandIn):
     ) -> ChatResult:
         return blocking.run(_respond(self._call(messages, stop, kwargs, sync=True), run_manager))
 
-    @_signed
+    @signed
     async def _agenerate(
         self,
         messages: list[BaseMessage],

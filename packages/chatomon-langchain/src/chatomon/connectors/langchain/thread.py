@@ -25,17 +25,13 @@ from langgraph.types import StateSnapshot
 
 from chatomon.errors import ChatomonConfigError
 
-_NO_SETTINGS: RunnableConfig = {"configurable": {}}
-
 
 class Thread:
     def __init__(
         self, graph: Pregel[Any, Any, Any, Any], config: RunnableConfig | None, sync: bool
     ) -> None:
         self.graph, self.given, self.sync = graph, config, sync
-        own = graph.config or {}
-        in_effect = config or own.get("configurable") or var_child_runnable_config.get()
-        self.config = ensure_config(own, config) if in_effect else _NO_SETTINGS
+        self.config = _in_effect(graph.config or {}, config or {})
         settings = self.config["configurable"]
         self.id = None if settings.get("thread_id") is None else str(settings["thread_id"])
         self.outer_context = getattr(settings.get(CONFIG_KEY_RUNTIME), "context", None)
@@ -80,6 +76,14 @@ class Thread:
         saved = saver.get_tuple(config) if self.sync else await saver.aget_tuple(config)
         self._loaded = _Loaded(saver, saved)
         return saved.checkpoint["channel_values"].get("messages", ()) if saved else ()
+
+
+def _in_effect(own: RunnableConfig, given: RunnableConfig) -> RunnableConfig:
+    """LangGraph's merging is slow, and in most runs the settings have only one source."""
+    inherited = own.get("configurable") or var_child_runnable_config.get()
+    if inherited or given.keys() - {"configurable"}:
+        return ensure_config(own, given)
+    return {**own, "configurable": dict(given.get("configurable") or {})}
 
 
 def apart(config: RunnableConfig) -> RunnableConfig:

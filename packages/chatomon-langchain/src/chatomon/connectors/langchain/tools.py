@@ -22,6 +22,7 @@ from chatomon.connectors.langchain.binding import validator_of
 from chatomon.connectors.langchain.entry import screened, with_content
 from chatomon.connectors.langchain.messages import notice, text_of
 from chatomon.connectors.langchain.middleware import Hook, Work, as_async, screened_reply
+from chatomon.connectors.langchain.model import signed
 from chatomon.connectors.langchain.muted import Announcer, muted
 from chatomon.connectors.langchain.run import Run, ToolFailed, current_run
 from chatomon.connectors.langchain.unobserved import unobserved, untraced
@@ -155,6 +156,7 @@ class ChatomonResults(Hook):
         step = _Step(current_run(self.guard), request, sync=True)
         return blocking.run(step.outer(as_async(handler)))
 
+    @signed
     def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Work:
         run = current_run(self.guard)
         return run.in_task(_Step(run, request, sync=False).outer(handler))
@@ -164,5 +166,6 @@ class ChatomonCalls(Hook):
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         return blocking.run(_step.get().inner(request, as_async(handler)))
 
+    @signed
     def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Work:
         return _step.get().inner(request, handler)

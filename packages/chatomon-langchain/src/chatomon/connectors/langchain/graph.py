@@ -62,12 +62,12 @@ class GuardedGraph(Graph):
         async with visit.run.turn:
             admitted = await visit.enter(input)
             chunks = each(start(admitted, visit.thread.config_for_run(), **kw))
-            try:
-                async with aclosing(chunks):
+            async with aclosing(chunks):
+                try:
                     while (chunk := await visit.step(chunks)) is not _END:
                         yield chunk
-            finally:
-                visit.run.cancel_tasks()
+                finally:  # Before the stream is closed, which waits for them.
+                    visit.run.cancel_tasks()
             await visit.leave()
 
     def astream_events(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Any:

@@ -84,7 +84,8 @@ def stop_alone(context: Context) -> None:
 
 def when_aborted(invocation: InvocationContext, callback: Callable[[], None]) -> None:
     """Call back as ADK winds up an aborted run. With an interrupt open, it tells no plugin."""
-    state = invocation._abort_state
+    # `invocation._abort_state` gets there slowly, after a failed lookup.
+    state = cast(dict[str, Any], invocation.__pydantic_private__)["_abort_state"]
     state.__class__, vars(state)["callback"] = _WatchedAbortState, callback
 
 

@@ -34,6 +34,8 @@ class Run(ToolHooks):
 
     refusal: str | None = None
     """Why this run cannot be guarded."""
+    _loop: asyncio.AbstractEventLoop | None = None
+    """The one to report on, until the turn is closed."""
 
     def __init__(self, guard: Guard, invocation: InvocationContext, instructed: str | None) -> None:
         agent = invocation.agent
@@ -43,8 +45,7 @@ class Run(ToolHooks):
         super().__init__(invocation.plugin_manager, turn)
         self.guard, self.instructed = guard, instructed
         self.outlet = Outlet(turn, invocation)
-        self._if_dropped = weakref.finalize(self, _report_late, asyncio.get_running_loop(), turn)
-        self._if_dropped.atexit = False
+        self._loop = asyncio.get_running_loop()
         invocation.plugin_manager = self
         internals.when_aborted(invocation, self._on_abort)
 
@@ -56,8 +57,8 @@ class Run(ToolHooks):
             checked = await entry.enter(self.turn, invocation, given)
             if given is None:
                 return None
-            if invocation.user_content is given:
-                invocation.user_content = checked or given
+            if checked and invocation.user_content is given:
+                invocation.user_content = checked
             if not self.has_plugins:
                 return checked
             answer = await self.run_on_user_message_callback(
@@ -69,8 +70,12 @@ class Run(ToolHooks):
         return answer or checked or given
 
     async def close_turn(self, error: BaseException | None = None) -> None:
-        self._if_dropped.detach()
+        self._loop = None
         await self.turn.close(error)
+
+    def __del__(self) -> None:
+        if self._loop:
+            _report_late(self._loop, self.turn)
 
     def _on_abort(self) -> None:
         """For an abort of which ADK makes no event. After one, this finds the turn closed."""

@@ -46,7 +46,11 @@ def is_step(content: Content) -> bool:
 
 
 def has_steps(messages: Iterable[maf.Message]) -> bool:
-    return not _STEPS.isdisjoint({c.type for message in messages for c in message.contents})
+    return not _STEPS.isdisjoint(_types_in(messages))
+
+
+def _types_in(messages: Iterable[maf.Message]) -> set[str]:
+    return {content.type for message in messages for content in message.contents}
 
 
 def is_call(content: Content) -> bool:
@@ -126,7 +130,7 @@ def result_text(result: Content) -> str:
 
 def paired(messages: Sequence[maf.Message]) -> Sequence[maf.Message]:
     """The messages as providers accept them: each call followed at once by its result."""
-    if not any(c.type == "function_call" for message in messages for c in message.contents):
+    if "function_call" not in _types_in(messages):
         return messages
     places: list[list[maf.Message]] = []
     place_of_call: dict[str | None, int] = {}

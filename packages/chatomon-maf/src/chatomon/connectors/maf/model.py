@@ -41,7 +41,7 @@ class ModelGate:
         self._passed = {"": ""}
         """What the output chain has made of each text beside a tool call."""
 
-    async def sweep(self, holders: Sequence[maf.Message | ChatResponseUpdate]) -> None:
+    async def sweep(self, holders: Sequence[maf.Message | maf.AgentResponseUpdate]) -> None:
         """Check, in place, the text beside tool calls if other middleware has supplied it."""
         text = "".join(c.text or "" for h in holders for c in h.contents if c.type == "text")
         if text not in self._passed:

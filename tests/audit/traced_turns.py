@@ -19,6 +19,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from chatomon import Atom, Verdict, orbital
 from chatomon.conformance.harness import ASYNC, STREAMED, Needs
 from chatomon.conformance.server import ModelServer, Reply, ToolCall
+from chatomon.connectors.function import FunctionConnector
 
 MARKER = "MARKER-123"
 
@@ -79,6 +80,8 @@ async def converse(harness_class):
 
 
 if __name__ == "__main__":
+    # A turn that runs before there is an SDK must not leave later ones unrecorded.
+    Atom(name="early", connector=FunctionConnector(str)).build().run_sync("hi")
     spans, reader, provider = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(spans))
     trace.set_tracer_provider(provider)

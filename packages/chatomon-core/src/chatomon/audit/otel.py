@@ -16,7 +16,22 @@ Attributes = dict[str, Any]
 _SECONDS = (0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
+# These also load any providers that the environment names, which `_may_have_provider` then sees.
+trace.get_tracer_provider()
+metrics.get_meter_provider()
+_TRACE_STATE, _METRICS_STATE = vars(trace), metrics.get_meter_provider.__globals__
+
+
+def _may_have_provider() -> bool:
+    """Reads the API's private globals: its getters search the environment on every call."""
+    return bool(
+        _TRACE_STATE.get("_TRACER_PROVIDER", True) or _METRICS_STATE.get("_METER_PROVIDER", True)
+    )
+
+
 def record(report: TurnReport, parent: Context | None) -> None:
+    if not _may_have_provider():
+        return
     if tracer := _tracer(trace.get_tracer_provider()):
         _Spans(tracer, report).record(parent)
     if instruments := _instruments(metrics.get_meter_provider()):

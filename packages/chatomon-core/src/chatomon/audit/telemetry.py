@@ -9,6 +9,8 @@ from __future__ import annotations
 import logging
 import sys
 import traceback
+from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING
 
 from chatomon.schemas import TurnReport
@@ -28,9 +30,14 @@ def publish(report: TurnReport, parent: Context | None) -> None:
     if logger.isEnabledFor(logging.INFO):
         _log(report)
     if "opentelemetry.context" in sys.modules:  # Any SDK imports it.
-        from chatomon.audit import otel
+        _recorder()(report, parent)
 
-        otel.record(report, parent)
+
+@cache
+def _recorder() -> Callable[[TurnReport, Context | None], None]:
+    from chatomon.audit.otel import record
+
+    return record
 
 
 def log_failure(of: str, error: BaseException) -> None:

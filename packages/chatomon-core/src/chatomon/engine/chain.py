@@ -60,6 +60,7 @@ class Chain:
         form: payload.Form = "text",
         fits: Callable[[str], bool] | None = None,
         trial: bool = False,
+        refusal: Verdict | None = None,
         **known: Any,
     ) -> Awaitable[Ruling]:
         """Rule on `text`.
@@ -67,6 +68,7 @@ class Chain:
         Args:
             fits: Says whether an edit can be used. One that cannot acts as `block()`.
             trial: The text is only part of a draft, so record nothing unless it is stopped.
+            refusal: The engine's own verdict, given without asking any orbital.
             known: Fields of the context, beyond those that the turn knows.
         """
         fields = turn.context_fields(self.side, text)
@@ -77,15 +79,15 @@ class Chain:
         run = _Run(turn, fields, fits, trial)
         if form == "too_deep" or len(text) > payload.MAX_CHARS:
             reply = wording.TOO_LARGE if self.side == "input" else None
-            run.refuse(Verdict.block(reply, reason=form if form == "too_deep" else "too_large"))
+            refusal = Verdict.block(reply, reason=form if form == "too_deep" else "too_large")
+        if refusal is not None:
+            run.refuse(refusal)
             return run.through(())
         return on_loop(run.through(self.stages)) if self._needs_loop else run.through(self.stages)
 
-    def refuse(
-        self, turn: Turn, verdict: Verdict, error: Exception | None = None, **known: Any
-    ) -> Stop:
+    def refuse(self, turn: Turn, verdict: Verdict, error: Exception | None = None) -> Stop:
         """Record a verdict of the engine's own."""
-        run = _Run(turn, turn.context_fields(self.side, "") | known, None, False)
+        run = _Run(turn, turn.context_fields(self.side, ""), None, False)
         stop = run.refuse(verdict, error)
         run.file()
         return stop

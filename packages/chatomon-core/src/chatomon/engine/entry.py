@@ -1,6 +1,6 @@
 """The gate before storage: decides what of the user's text may be stored and read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from functools import partial
 from itertools import chain, islice
 
@@ -98,12 +98,15 @@ class _Gate:
 
     async def review(self, count: int) -> None:
         """Check the first `count` messages as old ones."""
-        keys, recall = self.keys, self.memory.recall
+        keys, recall, placeholder = self.keys, self.memory.recall, self.placeholder.text
         # Counted here, or a turn limit would count them all again for each.
         for turns, (position, message) in enumerate(self._users(0, count), user_turns(self.stored)):
-            if self._is_placeholder(message):
+            text, attachments = message.content, message.attachments
+            if text == placeholder and not attachments:
                 continue
-            decided = recall(keys.of(message.content, message.attachments)) if keys else UNDECIDED
+            decided = recall(keys.of(text, attachments)) if keys else UNDECIDED
+            if decided is None:
+                continue
             if isinstance(decided, Undecided):
                 ruling = await self._rule(message, self.before(position, turns), replayed=True)
                 if ruling.stop and ruling.stop.failed:
@@ -135,15 +138,14 @@ class _Gate:
         placed = enumerate(self.messages[start:end], start)
         return [(position, m) for position, m in placed if m and m.role == "user"]
 
-    def _is_placeholder(self, message: Message) -> bool:
-        return message.content == self.placeholder.text and not message.attachments
-
-    async def _rule(self, message: Message, history: History, replayed: bool = False) -> Ruling:
-        if not (message.content.strip() or message.attachments):  # Providers reject it.
-            return Ruling.of(self.chain.refuse(self.turn, _blank(self.turn), replayed=replayed))
-        return await self.chain.run(
+    def _rule(
+        self, message: Message, history: History, replayed: bool = False
+    ) -> Awaitable[Ruling]:
+        is_blank = not (message.content.strip() or message.attachments)  # Providers reject it.
+        return self.chain.run(
             self.turn,
             payload.storable(message.content),
+            refusal=_blank(self.turn) if is_blank else None,
             history=history,
             attachments=message.attachments,
             replayed=replayed,

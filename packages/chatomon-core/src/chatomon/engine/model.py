@@ -70,8 +70,10 @@ async def screen_reply(
     """
     if turn.ending is None:
         text = value if isinstance(value, str) else payload.dumps(payload.plain(value))
-        typed = form != "text" or not isinstance(value, str)
-        ruling = await _rule_on_output(turn, text, typed, validate)
+        if form == "text" and isinstance(value, str):
+            ruling = await turn.engine.chains["output"].run(turn, text)
+        else:
+            ruling = await _rule_on_json(turn, text, validate)
         if ruling.stop is None:
             turn.reply = ruling.text
             return Reply(ruling.text, draft=Draft(text))
@@ -200,8 +202,9 @@ class _Step:
         return Reply(text, calls, output, self.usage, draft, reasoning)
 
     def _rule(self, text: str, draft: Draft, typed: bool) -> Awaitable[Ruling]:
-        validate = self.nucleus.validator(None) if typed else None
-        return _rule_on_output(self.turn, text, typed, validate, draft.truncated)
+        if typed:
+            return _rule_on_json(self.turn, text, self.nucleus.validator(None), draft.truncated)
+        return self.turn.engine.chains["output"].run(self.turn, text, truncated=draft.truncated)
 
     def _count(self, draft: Draft) -> None:
         turn = self.turn
@@ -229,15 +232,12 @@ class _Step:
         turn.model_calls += (call,)
 
 
-async def _rule_on_output(
-    turn: Turn, text: str, typed: bool, validate: payload.Validator | None, truncated: bool = False
+async def _rule_on_json(
+    turn: Turn, text: str, validate: payload.Validator | None, truncated: bool = False
 ) -> Ruling:
-    chain = turn.engine.chains["output"]
-    if not typed:
-        return await chain.run(turn, text, truncated=truncated)
     shown, form = payload.render(text)
     fits = partial(payload.fits, shown, validate=validate) if form == "json" else None
-    ruling = await chain.run(turn, shown, form, fits, truncated=truncated)
+    ruling = await turn.engine.chains["output"].run(turn, shown, form, fits, truncated=truncated)
     if ruling.text == shown:
         ruling.text = text
     return ruling

@@ -62,10 +62,3 @@ class Ruling:
     """Whether the ruling can be reused. Not after an error or a reply that cut the chain short."""
     guidance: tuple[str, ...] = ()
     """Of the orbitals that allowed it."""
-
-    @staticmethod
-    def of(stop: Stop) -> "Ruling":
-        """That on a text which was stopped before any orbital saw it."""
-        ruling = Ruling()
-        ruling.text, ruling.annotations, ruling.stop, ruling.admitted = "", {}, stop, False
-        return ruling

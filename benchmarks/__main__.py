@@ -73,7 +73,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     add("--quick", action="store_true", help=f"fewer samples, and by default no {', '.join(SLOW)}")
-    add("--long", action="store_true", help="take `linear` to 1 MB, which adds some minutes")
+    add("--long", action="store_true", help="take `linear` to 1 MB, which adds ten minutes")
     add("--write", action="store_true", help=f"put the figures in {PAGE.relative_to(ROOT)}")
     add("--data", type=Path, default=ROOT / "../shared/data", help="the folder for pii and topic")
     options = parser.parse_args()

@@ -1,36 +1,30 @@
-"""A web server cancels through anyio, which also cancels LangGraph's own cleaning up."""
-
 import asyncio
 
-import anyio
 import pytest
+from langchain_core.language_models import FakeListChatModel
+from langgraph.pregel import Pregel
 
-from chatomon import turn_scope
-from tests.langchain.support import Scripted, agent, calls, say, scripted
+from chatomon import Atom
+from chatomon.connectors.langchain import LangChainConnector
 
 
-@pytest.mark.parametrize("at_work", ["model", "tool"])
-async def test_a_cancel_scope_stops_the_work_of_the_run(at_work):
-    stopped = asyncio.Event()
+async def test_a_cancellation_that_langgraph_swallows_still_ends_the_run(monkeypatch):
+    tidying, reports = asyncio.Event(), []
 
-    async def wait():
-        """Wait for ever."""
-        cancelling.cancel()
+    async def astream(*args, **kwargs):
+        """As LangGraph's does while it waits for the task behind a stream of messages."""
         try:
+            tidying.set()
             await asyncio.Event().wait()
-        finally:
-            stopped.set()
+        except asyncio.CancelledError:
+            yield {}
 
-    class Slow(Scripted):
-        async def _agenerate(self, *args, **kwargs):
-            await wait()
-
-    model = Slow(script=[]) if at_work == "model" else scripted(calls("wait"))
-    graph = agent(model, tools=[wait])
-
-    with turn_scope() as scope, anyio.CancelScope() as cancelling:
-        async for _ in graph.astream(say("Hi"), stream_mode=["updates", "custom"]):
-            pass
-
-    await asyncio.wait_for(stopped.wait(), 5)
-    assert [report.outcome for report in scope.reports] == ["aborted"]
+    monkeypatch.setattr(Pregel, "astream", astream)
+    connector = LangChainConnector(FakeListChatModel(responses=["ok"]))
+    agent = Atom(name="bot", connector=connector, on_turn=reports.append).build()
+    run = asyncio.ensure_future(anext(agent.astream({"messages": "hi"})))
+    await tidying.wait()
+    run.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await run
+    assert [report.outcome for report in reports] == ["aborted"]

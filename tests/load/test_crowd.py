@@ -2,17 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.load import connectors, crowd
+from benchmarks.load import crowd
+from benchmarks.load.connectors import CONNECTORS
 from chatomon import Verdict, orbital
 
-
-class LangChainWithoutChunkTimeouts(connectors.CONNECTORS["langchain"]):
-    """ChatOpenAI puts `wait_for` round each chunk, which on Python 3.11 can lose a cancellation."""
-
-    model_options = (("use_responses_api", False), ("stream_chunk_timeout", None))
-
-
-CONNECTORS = connectors.CONNECTORS | {"langchain": LangChainWithoutChunkTimeouts}
 OUTCOMES = {
     "answered",
     "blocked",

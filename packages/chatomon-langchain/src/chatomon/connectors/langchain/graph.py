@@ -1,7 +1,7 @@
 """The compiled graph, with the entry gate in front of every way into it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import is_dataclass, replace
 from typing import Any, cast
@@ -132,6 +132,7 @@ class _Visit:
     def __init__(
         self, graph: GuardedGraph, config: RunnableConfig | None, kw: dict[str, Any], sync: bool
     ) -> None:
+        self.sync = sync
         self.thread = thread = Thread(graph, config, sync)
         self.stops_at_nodes = bool(
             graph.interrupt_before_nodes
@@ -175,7 +176,7 @@ class _Visit:
         """The graph's next chunk. The run is current only meanwhile: the reader is not in it."""
         token = running.set(self.run)
         try:
-            return await anext(chunks, _END)
+            return await (anext(chunks, _END) if self.sync else _cancellably(anext(chunks, _END)))
         except GraphBubbleUp as signal:  # So a graph inside another pauses, or hands control back.
             if isinstance(signal, GraphInterrupt):
                 self.run.turn.pause()
@@ -190,6 +191,17 @@ class _Visit:
     async def leave(self) -> None:
         if self.stops_at_nodes and (state := await self.thread.state(latest=True)) and state.next:
             self.run.turn.pause()
+
+
+async def _cancellably(step: Awaitable[Any]) -> Any:
+    """LangGraph swallows a cancellation that comes while it tidies up a stream."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+    chunk = await step
+    if task.cancelling() > before:
+        raise asyncio.CancelledError
+    return chunk
 
 
 def _coerced(context: Any, graph: Graph) -> Any:

@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 
 from chatomon import ChatomonConfigError
+from chatomon.audit import trail
 from chatomon.orbitals import WordsOrbital
+from tests.core.helpers import atom
 from tests.orbitals.driving import (
     assert_streams_as_a_whole,
     chunkings,
@@ -24,6 +26,31 @@ async def test_a_whole_word_blocks_and_a_part_of_one_does_not():
     assert (await verdict_on(words, "What is the rate?")).action == "allow"
     verdict = await verdict_on(words, "I saw a Rat.")
     assert (verdict.reply, verdict.reason) == ("Mind your words.", "words_found")
+
+
+@pytest.mark.parametrize("action", ["block", "mask"])
+@pytest.mark.parametrize(
+    ("text", "listed"),
+    [
+        ("A RAAAT, a rat and STRASSE", ["Straße", "rat"]),
+        ("ice-cream tea", ["cream tea", "ice cream"]),
+        ("q=ice%20cream", ["ice cream"]),
+        ('{"pets": ["海象", {"rat": 1}]}', ["rat", "海象"]),
+    ],
+)
+def test_a_verdict_names_the_listed_words_that_matched(action, text, listed):
+    guarded = atom(input_orbitals=[WordsOrbital(WORDS, action=action)], capture_content="full")
+    report = guarded.build().run_sync(text).report
+    assert report.input[0].annotations["words"] == listed
+    assert f"matched {listed[0]!r}" in trail(report)
+
+
+@pytest.mark.parametrize("capture", ["none", "hash"])
+def test_the_matched_word_is_content(capture):
+    guarded = atom(input_orbitals=[WordsOrbital(["walrus"])], capture_content=capture)
+    report = guarded.build().run_sync("A walrus").report
+    assert report.outcome == "blocked"
+    assert "walrus" not in report.to_json() + trail(report)
 
 
 @pytest.mark.parametrize(

@@ -8,26 +8,40 @@ from typing import Any, Literal, get_args
 
 from chatomon import _payload, _validation
 from chatomon.errors import ChatomonConfigError
-from chatomon.schemas import ModelCall, OrbitalResult, TurnReport
+from chatomon.schemas import ModelCall, OrbitalResult, Outcome, TurnReport
 from chatomon.schemas.frozen import FrozenDict
 
 CaptureContent = Literal["none", "hash", "full"]
+CaptureTurns = Literal["all", "unanswered"]
 
 KEY_VARIABLE = "CHATOMON_CAPTURE_KEY"
 _PROCESS_KEY = os.urandom(32)
+_RESULT_TEXTS = ("message", "text", "reply", "guidance", "error")
+_NO_CONTENT: dict[str, Any] = dict.fromkeys((*_RESULT_TEXTS, "annotations"))
+
+
+def is_unanswered(outcome: Outcome) -> bool:
+    """Whether a turn ended without the model's answer. A paused turn has not ended yet."""
+    return outcome not in ("answered", "paused")
 
 
 class Capture:
     """Turns the raw content of a report into what the atom's settings allow.
 
-    With `"none"` the engine collects no content in the first place.
+    For a turn that is not covered, the engine collects no content in the first place.
     """
 
     def __init__(
-        self, mode: CaptureContent, key: str | bytes | None, redactor: Callable[[str], str] | None
+        self,
+        mode: CaptureContent,
+        key: str | bytes | None,
+        redactor: Callable[[str], str] | None,
+        turns: CaptureTurns = "all",
     ) -> None:
         self.mode = _validation.choice("capture_content", mode, get_args(CaptureContent))
-        self.enabled = mode != "none"
+        self.turns = _validation.choice("capture_turns", turns, get_args(CaptureTurns))
+        if turns != "all" and mode == "none":
+            raise ChatomonConfigError('capture_turns needs capture_content="full" or "hash".')
         _validation.function("redactor", redactor)
         if redactor is not None and mode != "full":
             raise ChatomonConfigError('A redactor needs capture_content="full".')
@@ -37,6 +51,10 @@ class Capture:
         self._key = key.encode() if isinstance(key, str) else key
         self._redactor = redactor
 
+    def covers(self, outcome: Outcome) -> bool:
+        """Whether the report of a turn with this outcome holds content."""
+        return self.mode != "none" and (self.turns == "all" or is_unanswered(outcome))
+
     def apply(self, report: TurnReport) -> TurnReport:
         """A copy of the report in which every text is hashed, redacted or kept, by the mode."""
         return replace(
@@ -45,17 +63,20 @@ class Capture:
             output=tuple(map(self._result, report.output)),
             tool_calls=tuple(map(self._result, report.tool_calls)),
             tool_results=tuple(map(self._result, report.tool_results)),
-            history=tuple(map(self._result, report.history)),
+            history=tuple(map(self._old_result, report.history)),
             model_calls=tuple(map(self._model_call, report.model_calls)),
             **self._texts(report, "message", "reply"),
         )
 
     def _result(self, result: OrbitalResult) -> OrbitalResult:
-        return replace(
-            result,
-            annotations=self._values(result.annotations or {}),
-            **self._texts(result, "message", "text", "reply", "guidance", "error"),
-        )
+        changes = self._texts(result, *_RESULT_TEXTS)
+        if result.annotations:
+            changes["annotations"] = self._values(result.annotations)
+        return replace(result, **changes) if changes else result
+
+    def _old_result(self, result: OrbitalResult) -> OrbitalResult:
+        """A text in the caller's history belongs to an earlier turn, which may not be covered."""
+        return self._result(result) if self.turns == "all" else replace(result, **_NO_CONTENT)
 
     def _model_call(self, call: ModelCall) -> ModelCall:
         return replace(
@@ -66,7 +87,13 @@ class Capture:
         )
 
     def _texts(self, record: object, *fields: str) -> dict[str, Any]:
-        return {f: self._text(text) for f in fields if (text := getattr(record, f)) is not None}
+        """The new text of each of these fields whose text must change."""
+        return {
+            field: captured
+            for field in fields
+            if (text := getattr(record, field)) is not None
+            and (captured := self._text(text)) is not text
+        }
 
     def _values(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
         if not values:

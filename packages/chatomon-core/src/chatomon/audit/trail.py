@@ -26,6 +26,8 @@ def _result(result: OrbitalResult, replayed: bool) -> tuple[str, str, str, str]:
     action = f"would {result.action}" if result.shadow else result.action
     texts = {"to": result.text, "guidance": result.guidance, "error": result.error}
     notes = [result.reason, result.error_type, result.tool and f"on {result.tool}"]
+    words = (result.annotations or {}).get("words")
+    notes += [f"matched {_quoted(word)}" for word in words] if isinstance(words, list) else []
     notes += [f"{label} {_quoted(text)}" for label, text in texts.items() if text]
     side = "history" if replayed else result.side
     return side, result.name, action, ", ".join(filter(None, notes))

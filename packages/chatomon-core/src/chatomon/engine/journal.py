@@ -147,7 +147,7 @@ class Journal:
                     task.get_loop().call_soon_threadsafe(task.cancel)
 
     def report(self, setup: Setup, turn: _Reported, conclusion: Conclusion) -> TurnReport:
-        content = setup.capture.enabled
+        content = setup.capture.covers(conclusion.outcome)
         results: dict[str, list[OrbitalResult]] = defaultdict(list)
         for finding in self.findings:
             if finding.verdict:

@@ -12,8 +12,10 @@ from unicodedata import normalize
 
 import regex
 
+from chatomon._text.view import View
 from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals.masking import UNSPACED, MaskAction, MaskingOrbital, Span
+from chatomon.orbitals.masking.reading import Reading
 from chatomon.settings import (
     Texts,
     has_settings,
@@ -46,12 +48,15 @@ _LONGEST_WORD = 100
 
 _Tree = dict[str, "_Tree"]
 _END = ""
-"""The key that marks the end of a phrase."""
+"""The key that marks the end of a phrase. The one key below it is the phrase as it is listed."""
 
 
 @has_settings
 class WordsOrbital(MaskingOrbital):
-    """Blocks or masks whole words and phrases, whatever their case, spacing or Unicode form."""
+    """Blocks or masks whole words and phrases, whatever their case, spacing or Unicode form.
+
+    The annotation `words` names the entries of the list that matched.
+    """
 
     subject = "a word or phrase that is not allowed"
     lookbehind = 0
@@ -68,11 +73,11 @@ class WordsOrbital(MaskingOrbital):
         self._marked: set[str] = set()
         """The characters that a phrase has with a mark on them, which may be yet to come."""
         for phrase in self.words:
-            self._add(phrase)
+            self._add(phrase, phrase)
             if "I" in phrase:
-                self._add(phrase.replace("I", "ı"))
+                self._add(phrase.replace("I", "ı"), phrase)
 
-    def _add(self, phrase: str) -> None:
+    def _add(self, phrase: str, listed: str) -> None:
         tokens = list(_TOKEN.finditer(phrase))
         if not tokens:
             raise ChatomonConfigError(f"{phrase!a} in words has no visible character.")
@@ -81,23 +86,33 @@ class WordsOrbital(MaskingOrbital):
             node = node.setdefault(folded := _fold(token[0]), {})
             if len(folded) > 1 and not token["word"]:
                 self._marked.add(folded[0])
-        node[_END] = {}
+        node.setdefault(_END, {listed: {}})
         self._longest = max(self._longest, 2 * len(tokens))  # With a joiner after each.
 
     def find(self, text: str) -> Iterator[Span]:
+        return (span for span, _ in self._matches(text))
+
+    def _annotations(self, reading: Reading) -> dict[str, object]:
+        texts = {text for match in set(reading.matches()) for text in (match, View(match).text)}
+        listed = {phrase for text in texts for _, phrase in self._matches(text)}
+        return {**super()._annotations(reading), "words": sorted(listed)}
+
+    def _matches(self, text: str) -> Iterator[tuple[Span, str]]:
+        """Each match, with its phrase as it is listed."""
         begun: list[tuple[int, _Tree]] = []
         for token in _TOKEN.finditer(text):
             if begun or _step(self._tree, token[0]):
                 begun, ended = self._advance(begun, token)
-                yield from (Span("WORD", start, token.end()) for start in ended)
+                for start, phrase in ended:
+                    yield Span("WORD", start, token.end()), phrase
 
     def _advance(
         self, begun: list[tuple[int, _Tree]], token: regex.Match[str]
-    ) -> tuple[list[tuple[int, _Tree]], list[int]]:
-        """The phrases that have begun after this token, and the starts of those that it ends."""
+    ) -> tuple[list[tuple[int, _Tree]], list[tuple[int, str]]]:
+        """The phrases that have begun after this token, and those that it ends, with starts."""
         paths = (*begun, (token.start(), self._tree))
         reached = [(start, to) for start, node in paths for to in _step(node, token[0])]
-        ended = [start for start, node in reached if _END in node]
+        ended = [(start, phrase) for start, node in reached for phrase in node.get(_END, ())]
         around = token.string[max(0, token.start() - 1) : token.end() + 1]
         if token[0] in _JOINERS and around[0].isalnum() and not around[-1].isspace():
             reached += begun

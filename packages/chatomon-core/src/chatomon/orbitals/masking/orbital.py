@@ -133,7 +133,7 @@ class MaskingOrbital(Orbital):
         return Verdict.edit(
             await self._work(lambda _: reading.masked(mask), ctx),
             reason=f"{self.label or self.default_name()}_masked",
-            annotations={"found": reading.counts()},
+            annotations=self._annotations(reading),
             on_pass=on_pass,
         )
 
@@ -181,6 +181,9 @@ class MaskingOrbital(Orbital):
             return read_json(ctx.message, search, keys=keys, labels=labels)
         return read_text(ctx.message, search, self._preceding(ctx), labels=self.keys_are_labels)
 
+    def _annotations(self, reading: Reading) -> dict[str, object]:
+        return {"found": reading.counts()}
+
     def _preceding(self, ctx: OrbitalContext) -> str:
         return ctx.preceding
 
@@ -212,5 +215,5 @@ class MaskingOrbital(Orbital):
             reply,
             guidance=guidance,
             reason=f"{self.label or self.default_name()}_found",
-            annotations={"found": reading.counts()},
+            annotations=self._annotations(reading),
         )

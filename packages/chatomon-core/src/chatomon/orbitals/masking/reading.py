@@ -44,6 +44,10 @@ class TextReading:
     def counts(self) -> dict[str, int]:
         return dict(Counter(span.type for span in self.spans))
 
+    def matches(self) -> Iterator[str]:
+        """The text of each match, as it is written."""
+        return (self.text[start:end] for _, start, end in self.spans)
+
     def masked(self, mask: Mask) -> str:
         pieces: list[str] = []
         position = 0
@@ -71,6 +75,9 @@ class JsonReading:
         for passage in self.passages:
             counts.update(passage.content.counts())
         return dict(counts)
+
+    def matches(self) -> Iterator[str]:
+        return (match for passage in self.passages for match in passage.content.matches())
 
     def masked(self, mask: Mask) -> str:
         pieces: list[str] = []

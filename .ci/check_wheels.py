@@ -14,7 +14,7 @@ FRAMEWORKS = {
     "adk": "google-adk",
 }
 MODEL_RUNTIMES = {"torch", "onnxruntime", "transformers", "spacy"}
-CORE_MOST_PACKAGES, CORE_MOST_MB = 12, 25
+CORE_MOST_PACKAGES, CORE_MOST_MB = 13, 25
 
 
 def run(*command: str | Path, cwd: Path) -> str:

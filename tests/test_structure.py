@@ -26,7 +26,7 @@ LAYERS = [
     {"settings"},
     {"orbitals", "audit", "vault"},
     {"engine"},
-    {"chat"},
+    {"chat", "policy"},
     {"atom"},
     {"connectors"},
     {"testing"},

@@ -26,6 +26,7 @@ class Turn:
     user_id: str | None = None
     history: tuple = ()
     id: str = "turn"
+    tenant: str | None = None
 
 
 class OwnVault(Vault):

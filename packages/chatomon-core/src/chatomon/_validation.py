@@ -57,6 +57,22 @@ def choice(setting: str, value: T, choices: Iterable[T]) -> T:
     return value
 
 
+def tenant(value: object) -> str:
+    """A tenant's name. An id from a database, which is a number or a UUID, counts as its text."""
+    if isinstance(value, str) and value.strip():
+        return value
+
+    from uuid import UUID
+
+    if type(value) is int or isinstance(value, UUID):
+        return str(value)
+    given = "none" if value is None or isinstance(value, str) else f"a {type(value).__name__}"
+    raise ChatomonConfigError(
+        f"This atom has tenants, so each turn needs a tenant's name, but this one has {given}. "
+        'Give it with turn_scope({"tenant": ...}), or from the connector\'s turn_metadata.'
+    )
+
+
 def function(setting: str, value: T) -> T:
     if value is not None and not callable(value):
         raise ChatomonConfigError(f"{setting} must be a function, not {value!r}.")

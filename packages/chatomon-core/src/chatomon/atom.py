@@ -3,17 +3,23 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
+from functools import cached_property
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 
 from chatomon import _validation
 from chatomon.audit.capture import CaptureContent
 from chatomon.chat import Chat
 from chatomon.engine import Engine, Turn, provider_history, wording
+from chatomon.engine.setup import Setup
 from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals.groups import Step
 from chatomon.schemas import Asks, Message, ReplyText, Side, TurnReport
+from chatomon.schemas.frozen import EMPTY
+from chatomon.scope import TENANT_KEY
 
 Agent = TypeVar("Agent")
+
+_SAME_FOR_ALL_TENANTS = ("name", "connector", "tenants", "policy")
 
 
 @runtime_checkable
@@ -21,6 +27,7 @@ class Connects(Asks, Protocol[Agent]):
     """What an atom needs of a connector. `chatomon.connectors.base.Connector` explains each."""
 
     turn_metadata: Callable[[Any], Mapping[str, Any] | None] | None
+    sends_tenant_instructions: ClassVar[bool]
 
     @property
     def max_tokens(self) -> int | None: ...
@@ -40,16 +47,34 @@ class Guard:
 
     name: str
     instructions: str | None
+    """The atom's instructions. `None` if they vary, since each run must then ask for its own."""
     engine: Engine
     connector: Connects[Any]
+    tenant_instructions: Mapping[str | None, str | None] = field(default_factory=dict)
+    """Those that differ from the base's, and the base's under `None`. Empty if none differ."""
+
+    @property
+    def instructions_vary(self) -> bool:
+        """Whether some tenant has instructions of its own."""
+        return bool(self.tenant_instructions)
+
+    def instructions_for(self, turn: Turn) -> str | None:
+        """The atom's instructions in this turn."""
+        if by_tenant := self.tenant_instructions:
+            return by_tenant.get(turn.tenant, by_tenant[None])
+        return self.instructions
+
+    def has_orbitals(self, side: Side) -> bool:
+        """Whether any orbital, even a shadow, checks this side for any tenant."""
+        return any(setup.chains[side].stages for setup in self._setups())
 
     def enforces(self, side: Side) -> bool:
-        """Whether any orbital, shadows aside, checks this side."""
-        return bool(self.engine.chains[side].enforced)
+        """Whether any orbital, shadows aside, checks this side for any tenant."""
+        return side in self._enforced_sides
 
     def may_change_tool_steps(self) -> bool:
         """Whether an orbital or a vault can stop or change a tool's call or its result."""
-        has_vault = bool(self.engine.keepers)
+        has_vault = any(setup.keepers for setup in self._setups())
         return has_vault or self.enforces("tool_call") or self.enforces("tool_result")
 
     def refuse_provider_history(self, *options: Mapping[str, Any] | None) -> None:
@@ -89,20 +114,34 @@ class Guard:
             instructions: All of the agent's fixed system text, if there is more than the atom's.
             user_id: The framework's user, where conversation ids are unique only within one user's.
         """
-        connector = self.connector
-        turn = self.engine.start_turn(
+        connector, engine = self.connector, self.engine
+        turn = Turn(
+            engine,
             conversation_id=conversation_id,
             max_tokens=max_tokens or connector.max_tokens,
             model=model or connector,
             instructions=instructions or self.instructions,
             user_id=user_id,
         )
-        if connector.turn_metadata:
-            try:
+        try:
+            if connector.turn_metadata:
                 turn.add_metadata(connector.turn_metadata(context))
-            except Exception as error:
-                turn.start_error = error
+            if engine.tenants:
+                turn.choose_tenant()
+        except Exception as error:
+            turn.start_error = error
+        if self.tenant_instructions:
+            texts = filter(None, (instructions, self.instructions_for(turn)))
+            turn.instructions = "\n\n".join(texts) or None
         return turn
+
+    def _setups(self) -> list[Setup]:
+        return [self.engine, *self.engine.tenants.values()]
+
+    @cached_property
+    def _enforced_sides(self) -> set[Side]:
+        chains = (chain for setup in self._setups() for chain in setup.chains.values())
+        return {chain.side for chain in chains if chain.enforced}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,6 +178,12 @@ class Atom(Generic[Agent]):
     """Whether history that the caller passes in goes through the input chain."""
     typed_refusal: Callable[[str], Any] | None = None
     """Makes a typed agent's output from a refusal, in place of raising `TurnRefused`."""
+    tenants: Mapping[str, Mapping[str, Any]] = field(default=EMPTY, repr=False)
+    """For each tenant, the keywords that replace the atom's own, such as `input_orbitals`.
+
+    `ctx.metadata["tenant"]` chooses the tenant. An unlisted tenant gets the atom's own keywords,
+    and a turn without a tenant is an error.
+    """
 
     def build(self) -> Agent:
         """Validate the atom, and return a native agent that enforces it."""
@@ -153,30 +198,87 @@ class Atom(Generic[Agent]):
                 f"connector must be a connector from chatomon.connectors, made with your model, "
                 f"not {type(self.connector).__name__}. For an agent, use its from_agent()."
             )
-        if self.instructions is not None and not isinstance(self.instructions, str):
+        engine, instructions = self.engine(), _instructions(self.instructions)
+        for advice in _advice(engine, self.connector.max_tokens):
+            warnings.warn(advice, stacklevel=3)
+        own: dict[str | None, str | None] = {
+            tenant: text
+            for tenant, keywords in self.tenants.items()
+            if (text := _instructions(keywords.get("instructions", instructions))) != instructions
+        }
+        if not own:
+            return Guard(self.name, instructions, engine, self.connector)
+        if not self.connector.sends_tenant_instructions:
             raise ChatomonConfigError(
-                "instructions must be a text. Put dynamic ones on a native agent, and use "
-                "the connector's from_agent()."
+                f"The tenant {next(iter(own))!r} has instructions of its own, which "
+                f"{type(self.connector).__name__} cannot send. Build an agent for that tenant "
+                "from atom.for_tenant(...)."
             )
-        engine = self.engine()
-        for side, chain in engine.chains.items():
-            for check in chain.enforced:
-                if advice := check.orbital.advice(side, self.connector.max_tokens):
-                    warnings.warn(advice, stacklevel=3)
-        return Guard(self.name, self.instructions or None, engine, self.connector)
+        return Guard(self.name, None, engine, self.connector, {None: instructions, **own})
 
     def engine(self) -> Engine:
         """A new engine with this atom's chains and settings, for use without its connector."""
-        given = {f.name: getattr(self, f.name) for f in fields(self)}
-        del given["connector"], given["instructions"]
-        return Engine(atom_name=_validation.text("name", given.pop("name")), **given)
+        engine = Engine(**self._setup_keywords({}))
+        if not isinstance(self.tenants, Mapping):
+            raise ChatomonConfigError("tenants must be a dict of keywords by the tenant's name.")
+        for tenant, keywords in self.tenants.items():
+            _validation.text("Each tenant's name", tenant)
+            try:
+                engine.tenants[tenant] = Setup(**self._setup_keywords(keywords), base=engine)
+            except ChatomonConfigError as error:
+                raise ChatomonConfigError(f"For the tenant {tenant!r}: {error}") from None
+        return engine
+
+    def for_tenant(self, tenant: str | None) -> "Atom[Agent]":
+        """An atom without tenants, that does what this one does for the tenant.
+
+        `None`, like an unlisted tenant, gives the base policy.
+        """
+        keywords = EMPTY if tenant is None else self.tenants.get(_validation.tenant(tenant), EMPTY)
+        return replace(self, tenants=EMPTY, **keywords)
 
     def unobserved(self, capture_content: CaptureContent = "none") -> "Atom[Agent]":
         """A copy for tests and tools, whose turns stay out of this atom's `on_turn`."""
-        return replace(
-            self, on_turn=None, capture_content=capture_content, capture_key=None, redactor=None
-        )
+        quiet: dict[str, Any] = {"on_turn": None, "capture_key": None, "redactor": None}
+        quiet["capture_content"] = capture_content
+        tenants = {tenant: {**keywords, **quiet} for tenant, keywords in self.tenants.items()}
+        return replace(self, tenants=tenants, **quiet)
 
     def chat(self, conversation_id: str | None = None, history: Sequence[Message] = ()) -> Chat:
         """Build the agent, and open a neutral chat on it."""
         return self.connector.chat(self.build(), conversation_id, history)
+
+    def _setup_keywords(self, of_tenant: Mapping[str, Any]) -> dict[str, Any]:
+        names = (each.name for each in fields(self) if each.name not in _SAME_FOR_ALL_TENANTS)
+        keywords = {name: getattr(self, name) for name in names}
+        if not isinstance(of_tenant, Mapping):
+            raise ChatomonConfigError("Give a dict of the atom's keywords that differ.")
+        for name in of_tenant.keys() - keywords.keys():
+            hint = _validation.suggestion(name, keywords)
+            raise ChatomonConfigError(f"A tenant cannot set {name!r}. {hint}")
+        keywords.update(of_tenant, atom_name=_validation.text("name", self.name))
+        del keywords["instructions"]
+        if self.tenants:  # So that a report says whose policy its fingerprints are.
+            reported = _validation.texts("report_metadata", keywords["report_metadata"])
+            keywords["report_metadata"] = dict.fromkeys((*reported, TENANT_KEY))
+        return keywords
+
+
+def _instructions(given: object) -> str | None:
+    if not isinstance(given, str | None):
+        raise ChatomonConfigError(
+            "instructions must be a text. Put dynamic ones on a native agent, and use "
+            "the connector's from_agent()."
+        )
+    return given or None
+
+
+def _advice(engine: Engine, max_tokens: int | None) -> Iterable[str]:
+    """The orbitals' warnings. Each comes once, however many tenants it concerns."""
+    warned = (
+        check.orbital.advice(side, max_tokens)
+        for setup in (engine, *engine.tenants.values())
+        for side, chain in setup.chains.items()
+        for check in chain.enforced
+    )
+    return dict.fromkeys(filter(None, warned))

@@ -8,12 +8,17 @@ from chatomon.errors import ChatomonConfigError, ChatomonError
 from chatomon.schemas import Message, ToolCall, TurnReport
 from chatomon.schemas.frozen import FrozenDict
 
+TENANT_KEY = "tenant"
+"""In a turn's metadata: the name of the tenant whose policy applies."""
+
 
 class RunningTurn(Protocol):
     id: str
     conversation_id: str | None
     user_id: str | None
     """The framework's user, where conversation ids are unique only within one user's."""
+    tenant: str | None
+    """Set if the atom has tenants. Two tenants may use the same conversation id."""
 
     @property
     def history(self) -> Sequence[Message]: ...

@@ -30,6 +30,9 @@ class Connector(ABC, Generic[Agent]):
     On a newer one, the first `build()` plays a trial turn, for which it needs `on_scripted_model`.
     """
 
+    sends_tenant_instructions: ClassVar[bool] = False
+    """Whether each run sends `guard.instructions_for(turn)`, so that tenants can have their own."""
+
     def __init__(self, *, turn_metadata: TurnMetadata | None = None) -> None:
         _validation.function("turn_metadata", turn_metadata)
         self.turn_metadata = turn_metadata

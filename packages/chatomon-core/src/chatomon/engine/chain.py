@@ -92,11 +92,11 @@ class Subject:
     refusal: Verdict | None = None
     """The engine's own verdict, which is given without asking any orbital."""
 
-    def key(self, text: str, owner: str) -> bytes:
+    def key(self, text: str, owner: str, tenant: str | None) -> bytes:
         """The cache key of a text in this place. `owner` names a side, or one orbital on it."""
         if self.tool is None:
-            return key_of(text, owner, self.attachments)
-        return key_of(text, owner, self.part, self.tool.name, self.tool.arguments_json)
+            return key_of(text, owner, tenant, self.attachments)
+        return key_of(text, owner, tenant, self.part, self.tool.name, self.tool.arguments_json)
 
 
 def run_chain(turn: Turn, side: Side, subject: Subject) -> Awaitable[ChainRun]:
@@ -332,7 +332,8 @@ class ChainRun:
 
     def _recall(self, finding: Finding, ctx: OrbitalContext) -> bool:
         """Close the finding with the cached verdict of its check, if there is one."""
-        found = self.chain.verdicts.find(self.subject.key(self.text, finding.name), lambda: ctx)
+        key = self.subject.key(self.text, finding.name, self.turn.tenant)
+        found = self.chain.verdicts.find(key, lambda: ctx)
         if found:
             finding.close(found[0]).recalled = True
             self._add_readings(found[1])
@@ -345,7 +346,7 @@ class ChainRun:
         verdict = finding.verdict if finding and finding.costly and not finding.error else None
         # An edit is not cached: its text may hold what a later orbital is about to mask.
         if finding and verdict and verdict.action in ("allow", "block"):
-            key = self.subject.key(self.text, finding.name)
+            key = self.subject.key(self.text, finding.name, self.turn.tenant)
             self.chain.verdicts.keep(key, readings, verdict, gist=verdict.action)
 
     def _add_readings(self, readings: Readings) -> None:

@@ -42,7 +42,10 @@ class Engine(Setup):
         user_id: str | None = None,
     ) -> Turn:
         """Begin a turn. `model`, any connector, is what `ctx.ask` asks."""
-        return Turn(self, conversation_id, metadata, max_tokens, model, instructions, user_id)
+        turn = Turn(self, conversation_id, metadata, max_tokens, model, instructions, user_id)
+        if self.tenants:
+            turn.choose_tenant()
+        return turn
 
     async def run_input(
         self, turn: Turn, message: str, history: Sequence[Message] = ()

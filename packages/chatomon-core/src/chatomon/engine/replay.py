@@ -65,11 +65,11 @@ def remember(run: ChainRun) -> None:
     """Cache the decision on a text. A caller may send the text again, or its edit."""
     if run.reusable:
         cache, side, subject = run.turn.setup.decisions, run.chain.side, run.subject
-        replacement = replacement_of(run)
+        replacement, tenant = replacement_of(run), run.turn.tenant
         gist = replacement._replace(text=None) if replacement.must_repeat else replacement
-        cache.keep(subject.key(subject.text, side), run.readings, replacement, gist)
+        cache.keep(subject.key(subject.text, side, tenant), run.readings, replacement, gist)
         if replacement.text is not None:
-            cache.keep(subject.key(replacement.text, side), run.readings, UNCHANGED)
+            cache.keep(subject.key(replacement.text, side, tenant), run.readings, UNCHANGED)
 
 
 async def decide(turn: Turn, texts: Sequence[OldText]) -> None:
@@ -90,7 +90,8 @@ def _settle(turn: Turn, text: OldText) -> bool:
             remember(run)
             text.remembered = True
         return True
-    found = turn.setup.decisions.find(subject.key(subject.text, text.chain.side), context)
+    key = subject.key(subject.text, text.chain.side, turn.tenant)
+    found = turn.setup.decisions.find(key, context)
     if found:
         text.replacement = found[0]
     _show(turn, text, text.replacement or WITHHELD)

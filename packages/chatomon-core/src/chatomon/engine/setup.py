@@ -8,6 +8,7 @@ from chatomon.audit.capture import Capture, CaptureContent
 from chatomon.engine import plan, wording
 from chatomon.engine.cache import DecisionCache, Replacement
 from chatomon.engine.plan import Chain
+from chatomon.orbitals.base import Orbital
 from chatomon.orbitals.groups import Step
 from chatomon.schemas import ReplyText, Side, TurnReport
 from chatomon.schemas.frozen import FrozenDict
@@ -15,7 +16,10 @@ from chatomon.scope import Keeper
 
 
 class Setup:
-    """The keywords are those of `Atom`."""
+    """The keywords are those of `Atom`.
+
+    A tenant has a setup of its own, which shares the caches and fingerprints of its `base`.
+    """
 
     def __init__(
         self,
@@ -36,6 +40,7 @@ class Setup:
         report_metadata: Iterable[str] = (),
         check_history: bool = True,
         typed_refusal: Callable[[str], Any] | None = None,
+        base: "Setup | None" = None,
     ) -> None:
         steps: dict[Side, Sequence[Step]] = {
             "input": input_orbitals,
@@ -46,7 +51,9 @@ class Setup:
         stages = {side: plan.flatten(side, steps[side]) for side in steps}
         self.orbitals = plan.validate(stages)
         self.chains = {side: Chain(side, stages[side]) for side in stages}
-        self.fingerprints = FrozenDict({n: o.fingerprint() for n, o in self.orbitals.items()})
+        self.fingerprints: FrozenDict[str] = FrozenDict(
+            {name: _fingerprint(orbital, base) for name, orbital in self.orbitals.items()}
+        )
         self.atom_name = _validation.text("The atom's name", atom_name)
         self.refusal = _validation.reply("refusal", refusal)
         self.error_reply = _validation.reply("error_reply", error_reply)
@@ -59,7 +66,12 @@ class Setup:
         self.check_history = _validation.choice("check_history", check_history, (True, False))
         _validation.function("typed_refusal", typed_refusal)
         self.typed_refusal = typed_refusal
-        self.decisions = DecisionCache[Replacement]()
+        self.tenants: dict[str, Setup] = {}
+        """Each listed tenant's setup. If there is any, every turn must name a tenant."""
+        self.decisions: DecisionCache[Replacement] = base.decisions if base else DecisionCache()
+        if base:  # The keys hold the tenant, and one bound on memory serves all tenants.
+            for side, chain in self.chains.items():
+                chain.verdicts = base.chains[side].verdicts
 
         names = {check.orbital.name for c in self.chains.values() for check in c.enforced}
         enforced = [orbital for name, orbital in self.orbitals.items() if name in names]
@@ -76,3 +88,9 @@ class Setup:
     def checks_old(self, side: Side) -> bool:
         """Whether this side's texts are checked in history that a caller passes in."""
         return self.check_history and bool(self.chains[side].enforced)
+
+
+def _fingerprint(orbital: Orbital, base: Setup | None) -> str:
+    if base and base.orbitals.get(orbital.name) is orbital:
+        return base.fingerprints[orbital.name]
+    return orbital.fingerprint()

@@ -53,7 +53,7 @@ from chatomon.schemas import (
     TurnReport,
 )
 from chatomon.schemas.frozen import EMPTY, FrozenDict
-from chatomon.scope import open_scope, tool_turn
+from chatomon.scope import TENANT_KEY, open_scope, tool_turn
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context
@@ -121,6 +121,7 @@ class Turn:
         user_id: str | None = None,
     ) -> None:
         self.setup = setup
+        self.tenant: str | None = None
         self.id = _ids.randbytes(16).hex()
         self.conversation_id, self.user_id = conversation_id, user_id
         self.max_tokens, self.instructions = max_tokens, instructions
@@ -318,6 +319,11 @@ class Turn:
             )
         if metadata:
             self.metadata = FrozenDict({**self.metadata, **metadata})
+
+    def choose_tenant(self) -> None:
+        """Take the setup of the tenant that the metadata names. An unlisted one keeps the base."""
+        self.tenant = _validation.tenant(self.metadata.get(TENANT_KEY))
+        self.setup = self.setup.tenants.get(self.tenant, self.setup)
 
     def guide(self, guidance: tuple[str, ...]) -> None:
         if guidance:

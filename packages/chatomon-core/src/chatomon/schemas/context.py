@@ -28,6 +28,8 @@ class Asks(Protocol):
 class CountsQuestions(Protocol):
     """The running turn, which counts the tokens of a question against the orbital that asks."""
 
+    tenant: str | None
+
     async def ask(
         self, orbital: str, question: Question, schema: type[BaseModel] | None, model: Asks | None
     ) -> Any: ...

@@ -143,7 +143,7 @@ class Rehearsal:
             *(self._engine, self.conversation_id, self._metadata, connector.max_tokens),
             *(answers, connector if self._live else None),
         )
-        turn.instructions = self._atom.instructions
+        turn.instructions = self._atom.for_tenant(turn.tenant).instructions
         nucleus = _ScriptedNucleus(turn, drafts, self._typed, self._transcript)
         with suppress(TurnRefused, OutOfScript), turn:
             blocking.run(self._run(turn, nucleus, new, approved))

@@ -91,6 +91,7 @@ class Vault(Configurable, ABC):
         *,
         turn_id: str | None = None,
         user_id: str | None = None,
+        tenant: str | None = None,
     ) -> str:
         """The text with real values, for display. An unknown placeholder stays as it is.
 
@@ -98,8 +99,11 @@ class Vault(Configurable, ABC):
             turn_id: From the report of a turn that had no conversation id.
             user_id: The conversation's user, in a framework that has users. It can be left out
                 while only one user has a conversation with this id.
+            tenant: The conversation's tenant, if the atom has tenants. It can be left out while
+                only one tenant has a conversation with this id.
         """
-        return await Restorer(self, Scopes(self, conversation_id, turn_id, user_id)).finish(text)
+        scopes = Scopes(self, conversation_id, turn_id, user_id, tenant)
+        return await Restorer(self, scopes).finish(text)
 
     async def restore_stream(
         self,
@@ -108,22 +112,26 @@ class Vault(Configurable, ABC):
         *,
         turn_id: str | None = None,
         user_id: str | None = None,
+        tenant: str | None = None,
     ) -> AsyncGenerator[str, None]:
         """`restore` for a stream, however its chunks cut the placeholders."""
-        restorer = Restorer(self, Scopes(self, conversation_id, turn_id, user_id))
+        restorer = Restorer(self, Scopes(self, conversation_id, turn_id, user_id, tenant))
         async for chunk in chunks:
             if restored := await restorer.feed(chunk):
                 yield restored
         if restored := await restorer.finish():
             yield restored
 
-    async def forget(self, conversation_id: str, *, user_id: str | None = None) -> None:
+    async def forget(
+        self, conversation_id: str, *, user_id: str | None = None, tenant: str | None = None
+    ) -> None:
         """Erase a conversation's values. Its placeholders never resolve again.
 
         Args:
             user_id: As for `restore`.
+            tenant: As for `restore`.
         """
-        await self.call(Scopes(self, conversation_id, None, user_id).erase)
+        await self.call(Scopes(self, conversation_id, None, user_id, tenant).erase)
 
     def restore_sync(
         self,
@@ -132,8 +140,11 @@ class Vault(Configurable, ABC):
         *,
         turn_id: str | None = None,
         user_id: str | None = None,
+        tenant: str | None = None,
     ) -> str:
-        return blocking.run(self.restore(text, conversation_id, turn_id=turn_id, user_id=user_id))
+        return blocking.run(
+            self.restore(text, conversation_id, turn_id=turn_id, user_id=user_id, tenant=tenant)
+        )
 
     def restore_stream_sync(
         self,
@@ -142,14 +153,17 @@ class Vault(Configurable, ABC):
         *,
         turn_id: str | None = None,
         user_id: str | None = None,
+        tenant: str | None = None,
     ) -> Generator[str, None, None]:
-        restorer = Restorer(self, Scopes(self, conversation_id, turn_id, user_id))
+        restorer = Restorer(self, Scopes(self, conversation_id, turn_id, user_id, tenant))
         yield from filter(None, (blocking.run(restorer.feed(chunk)) for chunk in chunks))
         if restored := blocking.run(restorer.finish()):
             yield restored
 
-    def forget_sync(self, conversation_id: str, *, user_id: str | None = None) -> None:
-        blocking.run(self.forget(conversation_id, user_id=user_id))
+    def forget_sync(
+        self, conversation_id: str, *, user_id: str | None = None, tenant: str | None = None
+    ) -> None:
+        blocking.run(self.forget(conversation_id, user_id=user_id, tenant=tenant))
 
     async def call(self, operation: Callable[..., T], *args: Any) -> T:
         """Run an operation of the store without holding up an event loop."""

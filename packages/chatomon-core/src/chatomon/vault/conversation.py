@@ -39,7 +39,7 @@ class Conversation:
     @classmethod
     def of(cls, vault: Store, turn: RunningTurn) -> Conversation:
         """The same object for as long as the turn lives."""
-        scopes = Scopes(vault, turn.conversation_id, turn.id, turn.user_id)
+        scopes = Scopes(vault, turn.conversation_id, turn.id, turn.user_id, turn.tenant)
         return cls._kept_with(turn, vault, scopes)
 
     @classmethod
@@ -47,7 +47,8 @@ class Conversation:
         """`of` the turn that is being checked. A test's context may have no turn."""
         # What a check reads of its context is part of the key under which its verdict is cached.
         turn_id = None if ctx.conversation_id else ctx.turn_id
-        scopes = Scopes(vault, ctx.conversation_id, turn_id, ctx.user_id)
+        tenant = ctx._turn.tenant if ctx._turn else None
+        scopes = Scopes(vault, ctx.conversation_id, turn_id, ctx.user_id, tenant)
         return cls._kept_with(ctx._turn, vault, scopes) if ctx._turn else cls(vault, scopes)
 
     @classmethod

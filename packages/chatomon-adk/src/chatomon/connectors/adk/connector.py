@@ -31,6 +31,7 @@ class ADKConnector(Connector[App]):
     """
 
     tested_with = {"google-adk": "2.17.1"}  # noqa: RUF012
+    sends_tenant_instructions = True
 
     def __init__(
         self, model: str | BaseLlm, *, turn_metadata: TurnMetadata | None = None, **options: Any

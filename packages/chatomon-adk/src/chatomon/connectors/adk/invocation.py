@@ -140,8 +140,9 @@ class InvocationHooks(ToolHooks):
             raise ChatomonConfigError(
                 refusals.NOT_AN_LLM_AGENT.format(name=callback_context.agent_name)
             )
-        if self.guard.instructions and self.instructed in (None, agent.name):
-            llm_request.append_instructions([self.guard.instructions])
+        instructions = self.guard.instructions_for(self.turn)
+        if instructions and self.instructed in (None, agent.name):
+            llm_request.append_instructions([instructions])
         given: dict[str, Any] = {"callback_context": callback_context, "llm_request": llm_request}
         cached = await super().run_before_model_callback(**given)
         cached = cached or await agents.first_answer(

@@ -123,7 +123,7 @@ class _FunctionRun(Nucleus):
 
     def _prompt(self, request: Request) -> Prompt:
         prompt = Prompt([*self.messages, *request.messages])
-        prompt.instructions = self.guard.instructions
+        prompt.instructions = self.guard.instructions_for(self.turn)
         prompt.max_tokens = self.guard.connector.max_tokens
         return prompt
 

@@ -24,6 +24,8 @@ class FunctionConnector(Connector[FunctionAgent]):
         turn_metadata: Is given the run's `context`.
     """
 
+    sends_tenant_instructions = True
+
     def __init__(
         self,
         function: ModelFunction,
@@ -49,7 +51,7 @@ class FunctionConnector(Connector[FunctionAgent]):
         return "{function}:{code}".format_map(describe_function(self._model.function))
 
     def build(self, guard: Guard) -> FunctionAgent:
-        if any(guard.engine.chains[side].stages for side in ("tool_call", "tool_result")):
+        if any(guard.has_orbitals(side) for side in ("tool_call", "tool_result")):
             raise ChatomonConfigError(
                 "FunctionConnector sees no tools, so its tool_call_orbitals and "
                 "tool_result_orbitals would never run. Use a framework's connector, or call "

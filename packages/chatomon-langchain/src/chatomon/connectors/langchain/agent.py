@@ -42,7 +42,7 @@ def guarded_agent(model: Any, guard: Guard, options: Mapping[str, Any]) -> Graph
     middleware = [with_checked_nodes(each, guard) for each in own]
     if changes_requests:
         middleware.insert(0, ChatomonReplies(guard))
-    if changes_requests or options.get("response_format") is not None:
+    if changes_requests or guard.instructions_vary or options.get("response_format") is not None:
         middleware.append(ChatomonModel(guard))
     else:
         model = GatedModel.around(model, guard)

@@ -64,6 +64,7 @@ class LangChainConnector(_BaseConnector["Graph"]):
     """
 
     tested_with: ClassVar = {"langchain": "1.7.1", "langchain-core": "1.9.8", "langgraph": "1.3.6"}
+    sends_tenant_instructions = True
 
     def __init__(
         self,
@@ -127,6 +128,7 @@ class LangChainConnector(_BaseConnector["Graph"]):
 
 class _ModelConnector(_BaseConnector[BaseChatModel]):
     tested_with: ClassVar = {"langchain-core": LangChainConnector.tested_with["langchain-core"]}
+    sends_tenant_instructions = True
 
     def check_framework(self) -> None:
         if find_spec("langchain"):  # The trial needs an agent, which runs its tool.

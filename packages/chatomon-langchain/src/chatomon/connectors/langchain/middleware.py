@@ -83,7 +83,8 @@ class ChatomonModel(_ModelMiddleware):
         if refusal := run.turn.owed_refusal():  # The graph asks again for a typed reply.
             raise refusal
         own: list[Any] = [request.system_message] if request.system_message else []
-        system: list[Any] = with_instructions(own, self.guard.instructions) or [None]
+        instructions = self.guard.instructions_for(run.turn)
+        system: list[Any] = with_instructions(own, instructions) or [None]
         model = GatedModel.around(request.model, self.guard, _schema(request))
         try:
             response = await handler(request.override(model=model, system_message=system[0]))

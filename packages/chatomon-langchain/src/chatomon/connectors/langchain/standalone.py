@@ -107,7 +107,7 @@ class GuardedChatModel(ModelProxy):
             holder.value = await admit_messages(run.turn, messages)
             model = kind(**{name: getattr(self, name) for name in self.model_fields_set}, run=run)
             sent = list(map(_with_text_blocks, holder.value))
-            yield model, with_instructions(sent, self.guard.instructions)
+            yield model, with_instructions(sent, self.guard.instructions_for(run.turn))
             if run.turn.has_made_calls():
                 run.turn.pause()
 

@@ -29,6 +29,7 @@ class _AgentConnector(Connector[Native]):
     """Builds guarded copies of one native agent, which share its client and tools."""
 
     tested_with: ClassVar = {"agent-framework-core": "1.29.0"}
+    sends_tenant_instructions = True
 
     def __init__(self, agent: Native, turn_metadata: TurnMetadata | None, keeps_id: bool) -> None:
         super().__init__(turn_metadata=turn_metadata)

@@ -107,8 +107,9 @@ class GateProvider(ContextProvider):
                 "agent.middleware rather than replace it."
             )
         gate.session = session
-        if self.instructions:
-            context.extend_instructions(self.source_id, self.instructions)
+        vary = self.guard.instructions_vary
+        if instructions := self.guard.instructions_for(gate.turn) if vary else self.instructions:
+            context.extend_instructions(self.source_id, instructions)
         if context.middleware:
             checks = _usable(agent.client, _CHECKS)
             context.middleware = {"chatomon_checks": checks, **context.middleware}

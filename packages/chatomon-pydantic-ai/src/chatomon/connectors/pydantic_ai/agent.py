@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any, NoReturn
 
-from pydantic_ai import Agent, AgentRun
+from pydantic_ai import Agent, AgentRun, RunContext
 from pydantic_ai.capabilities import AbstractCapability, Instrumentation
 
 from chatomon import ChatomonConfigError
@@ -80,6 +80,12 @@ def guarded(original: Agent[Any, Any], guard: Guard) -> GuardedAgent:
     agent._fixed_instructions = "\n\n".join(filter(None, texts))
     if guard.instructions:
         _compat.append_instructions(agent, guard.instructions)
+    elif guard.instructions_vary:
+
+        @agent.instructions
+        async def of_the_tenant(ctx: RunContext[Any]) -> str | None:
+            return guard.instructions_for(gates.runs.of(ctx).turn)
+
     return agent
 
 

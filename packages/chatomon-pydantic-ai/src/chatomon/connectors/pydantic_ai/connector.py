@@ -25,6 +25,7 @@ class PydanticAIConnector(Connector[Agent[Any, Any]]):
     """
 
     tested_with: ClassVar[Mapping[str, str]] = {"pydantic-ai-slim": "2.85.0"}
+    sends_tenant_instructions = True
 
     def __init__(
         self,

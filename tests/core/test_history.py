@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from dataclasses import make_dataclass
+from dataclasses import make_dataclass, replace
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr
@@ -55,6 +55,10 @@ READS = {
     "unpacked": lambda ctx: {**ctx.metadata}["tenant"],
     "as JSON": lambda ctx: json.loads(json.dumps(ctx.metadata))["tenant"],
     "compiled code": lambda ctx: dict.get(ctx.metadata, "tenant"),
+    "compiled code, beside a key": lambda ctx: (
+        ctx.metadata.get("other") or dict.get(ctx.metadata, "tenant")
+    ),
+    "a copy of the context": lambda ctx: replace(ctx, message="").metadata["tenant"],
     "the conversation": lambda ctx: ctx.conversation_id,
 }
 
@@ -71,6 +75,19 @@ async def test_a_decision_does_not_cross_to_where_its_check_would_read_something
             await agent.run("hi", history=said("old"), conversation_id=tenant)
         assert sent(model) == [expected, "hi"]
     assert [ctx.message for ctx in seen].count("old") == 2
+
+
+@pytest.mark.parametrize("read", [lambda ctx: ctx.turn_id, replace], ids=["id", "copy"])
+async def test_reading_the_turn_id_does_not_defeat_the_cache(read):
+    @orbital
+    async def logs(ctx):
+        read(ctx)
+        return Verdict.allow()
+
+    agent, _, seen = watched(logs)
+    for _ in range(3):
+        await agent.run("hi", history=said("old"))
+    assert [ctx.message for ctx in seen].count("old") == 1
 
 
 class Account(BaseModel):
@@ -197,20 +214,22 @@ async def test_a_message_that_the_judge_cannot_take_costs_only_itself(restarts):
     assert "ConnectionError" in [result.error_type for result in report.history]
 
 
-async def test_a_service_that_hangs_is_not_waited_for_once_for_each_old_message():
-    tried = []
+@pytest.mark.parametrize("on_error", ["block", "allow"])
+async def test_a_service_that_hangs_is_not_waited_for_once_for_each_old_message(on_error):
+    tried, texts = [], [str(number) for number in range(500)]
 
-    @orbital(timeout=0.01)
+    @orbital(timeout=0.01, on_error=on_error)
     async def hangs(ctx):
         if ctx.replayed:
             tried.append(ctx.message)
             await asyncio.Event().wait()
         return Verdict.allow()
 
-    agent, model, _ = watched(hangs)
-    await agent.run("hi", history=said(*map(str, range(500))))
+    agent, model, _ = watched(hangs, banning("499"))
+    await agent.run("hi", history=said(*texts))
     assert len(tried) < 2 * replay.MOST_AT_ONCE
-    assert sent(model)[:500] == [wording.PLACEHOLDER] * 500
+    passed = texts[:499] if on_error == "allow" else [wording.PLACEHOLDER] * 499
+    assert sent(model)[:500] == [*passed, wording.PLACEHOLDER]
 
 
 async def test_a_text_with_two_rulings_is_checked_each_time():

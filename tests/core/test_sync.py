@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from chatomon import Atom, Verdict, blocking, orbital
+from chatomon import Atom, Shadow, Verdict, blocking, orbital
 from chatomon.connectors.function import FunctionConnector
 from chatomon.orbitals import MessageLengthOrbital
-from tests.core.helpers import Model, WordMask, atom
+from tests.core.helpers import Model, WordMask, atom, saying
 
 
 @orbital
@@ -134,3 +134,19 @@ async def test_steps_that_block_leave_the_loop_but_not_a_sync_callers_thread():
 
     assert await blocking.off_loop(thread()) is not threading.current_thread()
     assert blocking.run(blocking.off_loop(thread())) is threading.current_thread()
+
+
+@pytest.mark.timeout(20)
+def test_a_check_that_exits_reaches_the_caller_and_later_runs_work():
+    exits = atom(input_orbitals=[saying(SystemExit(3))]).build()
+    with pytest.raises(SystemExit):
+        exits.run_sync("hi")
+    assert agent.run_sync("hi").text == "a *** b"
+
+
+@pytest.mark.timeout(20)
+async def test_a_sync_block_on_a_running_loop_does_not_wait_for_that_loops_shadows():
+    engine = atom(input_orbitals=[Shadow(waits)]).engine()
+    with engine.start_turn() as turn:
+        await engine.run_input(turn, "hi")
+    assert turn.report().outcome == "answered"

@@ -75,12 +75,20 @@ _workers = Workers()
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     # A check that makes a sync call of its own must not wait for the loop that it is holding up.
     _thread.background = _Background()
-    loop.run_forever()
+    while True:
+        # These two stop a loop. Its task has kept the exception for the caller who is waiting.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 def is_blocking() -> bool:
     """Whether the calling coroutine is being stepped by `run` or `iterate`."""
     return _thread.driving and _running_loop() is _thread.loop_outside
+
+
+def held_loop() -> asyncio.AbstractEventLoop | None:
+    """The event loop that cannot go on until the calling coroutine has been stepped to its end."""
+    return _thread.loop_outside if is_blocking() else None
 
 
 def _running_loop() -> asyncio.AbstractEventLoop | None:

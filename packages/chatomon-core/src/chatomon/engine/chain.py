@@ -46,6 +46,9 @@ from chatomon.schemas.verdict import ALLOW
 ENGINE = "chatomon"
 """The name on the engine's own verdicts, such as those of its limits."""
 
+_MOST_TIMEOUTS = 8
+"""After these in a turn, an orbital's service is taken to be down, and old texts do not wait."""
+
 AFTER_ERROR = {
     "block": Verdict.block(reason="orbital_error"),
     "allow": Verdict.allow(reason="orbital_error"),
@@ -181,10 +184,11 @@ class ChainRun:
                 return
             finding = self._finding(check.orbital.name, check)
             try:
+                self._require_service(check)
                 async with asyncio.timeout(check.orbital.timeout):
                     await on_pass()
             except Exception as error:
-                self._apply(check, ctx, _failed(finding, check, error))
+                self._apply(check, ctx, self._failed(finding, check, error))
 
     def refuse(self, verdict: Verdict, error: Exception | None = None) -> Stop:
         """Stop the run with a verdict of the engine's own."""
@@ -266,6 +270,7 @@ class ChainRun:
                 return None
             if self.subject.replayed and self._recall(finding, ctx):
                 return finding
+            self._require_service(check)
             work = orbital.check(ctx)
             try:
                 waiting = work.send(None)
@@ -281,9 +286,25 @@ class ChainRun:
             task = asyncio.current_task()
             if task is None or task.cancelling():
                 raise
-            return _failed(finding, check, error)
+            return self._failed(finding, check, error)
         except Exception as error:
-            return _failed(finding, check, error)
+            return self._failed(finding, check, error)
+
+    def _require_service(self, check: Check) -> None:
+        if (
+            self.subject.replayed
+            and self.turn.journal.timeouts(check.orbital.name) >= _MOST_TIMEOUTS
+        ):
+            raise TimeoutError
+
+    def _failed(self, finding: Finding, check: Check, error: BaseException) -> Finding:
+        name, journal = check.orbital.name, self.turn.journal
+        if isinstance(error, TimeoutError):
+            journal.add_timeout(name)
+        if journal.timeouts(name) <= _MOST_TIMEOUTS or not isinstance(error, TimeoutError):
+            log_failure(f"The orbital {name!r}", error)
+        finding.costly = False
+        return finding.close(AFTER_ERROR[check.orbital.on_error], error)
 
     def _usable(self, check: Check, verdict: object) -> Verdict:
         if not isinstance(verdict, Verdict):
@@ -297,8 +318,15 @@ class ChainRun:
     def _finding(self, name: str, check: Check | None = None) -> Finding:
         self._number = self._number or self.turn.journal.next_chain()
         return Finding(
-            *(name, self.chain.side, self._number, self.turn.attempt, self.text, self.tool),
-            *(self.subject.replayed, bool(check and check.shadow), bool(check and check.parallel)),
+            name,
+            self.chain.side,
+            self._number,
+            self.turn.attempt,
+            self.text,
+            self.tool,
+            self.subject.replayed,
+            check is not None and check.shadow,
+            check is not None and check.parallel,
             perf_counter(),
         )
 
@@ -356,9 +384,3 @@ class ChainRun:
                 continue
             if self.readings.setdefault(read, value) != value:
                 self.readings[read] = UNKNOWABLE
-
-
-def _failed(finding: Finding, check: Check, error: BaseException) -> Finding:
-    log_failure(f"The orbital {check.orbital.name!r}", error)
-    finding.costly = False
-    return finding.close(AFTER_ERROR[check.orbital.on_error], error)

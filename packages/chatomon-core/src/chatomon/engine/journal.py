@@ -103,6 +103,7 @@ class Journal:
         self._orbital_usage = NO_USAGE
         self._uncharged: dict[str, Usage] = {}
         """The tokens of questions, by orbital, that are on no finding yet."""
+        self._timeouts: dict[str, int] = {}
 
     def next_chain(self) -> int:
         self._chains += 1
@@ -120,6 +121,12 @@ class Journal:
         if self._uncharged:
             finding.usage = self._uncharged.pop(finding.name, NO_USAGE)
 
+    def add_timeout(self, orbital: str) -> None:
+        self._timeouts[orbital] = self.timeouts(orbital) + 1
+
+    def timeouts(self, orbital: str) -> int:
+        return self._timeouts.get(orbital, 0)
+
     def add_shadow(self, task: asyncio.Task[None]) -> None:
         self._shadows.append(task)
 
@@ -127,10 +134,13 @@ class Journal:
     def has_shadows(self) -> bool:
         return bool(self._shadows)
 
-    async def wait_for_shadows(self) -> None:
-        """A sync step of an async run starts its shadows on another loop than the caller's."""
+    async def wait_for_shadows(self, held_loop: asyncio.AbstractEventLoop | None) -> None:
+        """A sync step of an async run starts its shadows on another loop than the caller's.
+
+        `held_loop` is itself waiting for this call, so the shadows on that loop cannot end.
+        """
         for task in self._shadows:
-            if task.done() or not task.get_loop().is_running():
+            if task.done() or task.get_loop() is held_loop or not task.get_loop().is_running():
                 continue
             if task.get_loop() is asyncio.get_running_loop():
                 await asyncio.wait([task])

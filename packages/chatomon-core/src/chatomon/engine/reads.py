@@ -23,8 +23,10 @@ WHOLE = ...
 UNKNOWABLE = object()
 """The value of something that cannot be compared later, such as a client in the metadata."""
 
-_METADATA_TAKEN: Read = ("metadata", ("taken",))
-_FIELDS = frozenset(f.name for f in fields(OrbitalContext) if not f.name.startswith("_"))
+_TAKEN = "metadata taken"
+"""Stands for a mapping that a check has taken, until a method of the mapping notes a read."""
+_FIELDS = frozenset(f.name for f in fields(OrbitalContext) if f.name[0] != "_") - {"turn_id"}
+"""The turn's id is random. A check may log the id, but cannot learn anything from it."""
 _LONGEST_SLICE = 64
 """A longer slice of the history counts as all of it, whose digest is quicker to compare."""
 
@@ -43,19 +45,16 @@ class WatchedContext(OrbitalContext):
         if name == "history":
             return _WatchedHistory(value, reads)
         if name == "metadata":
-            reads[_METADATA_TAKEN] = None
-            return _WatchedMetadata(value, reads)
+            is_from_a_copy = isinstance(value, _WatchedMetadata)
+            return value if is_from_a_copy else _WatchedMetadata(value, reads)
         reads[name, WHOLE] = None
         return value
 
 
 def reads_of(ctx: WatchedContext) -> list[Read]:
     """What has been read of the context so far."""
-    reads = [read for read in ctx._reads if read is not _METADATA_TAKEN]
     # Compiled code can read a dict without calling its methods.
-    if _METADATA_TAKEN in ctx._reads and all(name != "metadata" for name, _ in reads):
-        reads.append(("metadata", WHOLE))
-    return reads
+    return [("metadata", WHOLE) if read[0] == _TAKEN else read for read in ctx._reads]
 
 
 def value_of(ctx: OrbitalContext, read: Read) -> object:
@@ -139,6 +138,7 @@ class _WatchedHistory(History):
 
 def _noting(method: Callable[..., Any], by_key: bool = False) -> Any:
     def noted(self: "_WatchedMetadata", *args: Any) -> Any:
+        self.reads.pop(self.taken, None)
         self.reads["metadata", args[0] if by_key else WHOLE] = None
         return method(self, *args)
 
@@ -146,11 +146,12 @@ def _noting(method: Callable[..., Any], by_key: bool = False) -> Any:
 
 
 class _WatchedMetadata(FrozenDict[Any]):
-    __slots__ = ("reads",)
+    __slots__ = ("reads", "taken")
 
     def __init__(self, metadata: Any, reads: dict[Read, None]) -> None:
         super().__init__(metadata)
-        self.reads = reads
+        self.reads, self.taken = reads, (_TAKEN, object())
+        reads[self.taken] = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrozenDict, (dict(self),)

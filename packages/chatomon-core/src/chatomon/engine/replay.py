@@ -21,7 +21,7 @@ from functools import partial
 
 from chatomon.blocking import on_loop
 from chatomon.engine.cache import Replacement
-from chatomon.engine.chain import AFTER_ERROR, ChainRun, Subject
+from chatomon.engine.chain import ChainRun, Subject
 from chatomon.engine.plan import Chain
 from chatomon.engine.reads import UNKNOWABLE, value_of
 from chatomon.engine.turn import Turn
@@ -31,8 +31,6 @@ MOST_AT_ONCE = 32
 """The most old texts that are under check at one time."""
 _MOST_ROUNDS = 3
 """After these, a text keeps the decision that the whole chain gave it in the last round."""
-_MOST_TIMEOUTS = 8
-"""After these in one stage, the service is taken to be down and the other texts are withheld."""
 
 
 UNCHANGED, WITHHELD = Replacement(), Replacement(withheld=True)
@@ -151,17 +149,13 @@ async def _each(
     `publish` is called for a run that ends before the next one begins. The history must not
     change under a check that is reading it.
     """
-    queue, latest, timeouts = iter(runs), None, 0
+    queue, latest = iter(runs), None
 
     async def work() -> None:
-        nonlocal latest, timeouts
+        nonlocal latest
         for run in queue:
-            latest, was_stopped = run, run.stop is not None
-            if timeouts >= _MOST_TIMEOUTS and not was_stopped:
-                run.refuse(AFTER_ERROR["block"], TimeoutError())
-            else:
-                await step(run)
-                timeouts += _timed_out(run) and not was_stopped
+            latest = run
+            await step(run)
             if latest is run:
                 publish(run)
 

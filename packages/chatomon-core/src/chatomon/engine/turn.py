@@ -272,7 +272,7 @@ class Turn:
             self._conclusion = Conclusion(*(("paused", None) if self._paused else self._outcome()))
         try:
             if self.journal.has_shadows and isinstance(error, Exception | None):
-                await blocking.on_loop(self.journal.wait_for_shadows())
+                await blocking.on_loop(self.journal.wait_for_shadows(blocking.held_loop()))
         finally:
             self.journal.stop()
             if self._refusal:

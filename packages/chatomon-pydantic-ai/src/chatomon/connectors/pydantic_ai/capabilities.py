@@ -133,7 +133,8 @@ class InnerGates(_Gates):
     ) -> Any:
         run = self.runs.of(ctx)
         checked = await outputs.process_output(run, output_context, output, handler)
-        if not ctx.partial_output and run.agent_run.result is None:
+        may_have_reader = run.is_streamed or run.has_hooks
+        if may_have_reader and not ctx.partial_output and run.agent_run.result is None:
             await run.agent_run.emit(outputs.OutcomeEvent(**run.turn.reply_metadata()))
         return checked
 

@@ -58,6 +58,7 @@ class GuardedModel(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
         prepared = messages, model_settings, model_request_parameters
+        self._run.is_streamed = True
         call = ModelCall(self._run, run_context or self._ctx, self.wrapped, prepared)
         async with aclosing(stream(self._run.turn, call)) as pieces:
             # Fallbacks and retries act only on an error that comes while the stream is opened.

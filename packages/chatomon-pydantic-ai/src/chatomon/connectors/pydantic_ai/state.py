@@ -15,6 +15,8 @@ class RunState:
     """Set as soon as PydanticAI has opened the run."""
     has_hooks: bool = False
     """Whether the run has capabilities of the user's, which can change what a gate has passed."""
+    is_streamed: bool = False
+    """Whether a model request of the run has been streamed."""
     reply: Reply | None = None
     """What the model gate gave last."""
     response: ModelResponse | None = None

@@ -9,6 +9,7 @@ import pytest
 from chatomon import ChatomonConfigError, OrbitalContext
 from chatomon.engine import Engine
 from chatomon.orbitals import PIIOrbital
+from chatomon.orbitals.masking import Span
 from chatomon.schemas import Message, ToolCall
 from tests.orbitals.test_masking import check, streamed
 from tests.orbitals.test_pii_formats import CASES, INNOCENT, PII, found, plain
@@ -45,6 +46,28 @@ def test_no_split_of_an_address_releases_a_fragment():
     text = "Write to kim@example.org today"
     for cut in range(len(text)):
         assert "".join(streamed(PII, [text[:cut], text[cut:]])) == "Write to [EMAIL] today"
+
+
+def test_plain_words_leave_a_stream_unsearched_just_as_they_would_searched():
+    class Searching(PIIOrbital):
+        def needs_no_check(self, piece):
+            return False
+
+    assert PII.needs_no_check("Your parcel, ") and not PII.needs_no_check("DE ")
+    rng, searching = random.Random(5), Searching()
+    words = ["Email ", "me at ", "kim dot lee ", "I ", "is my ", "née ", "well-known ", "dot org "]
+    for _ in range(200):
+        text = "".join(rng.choice([jumble(rng), *words]) for _ in range(8))
+        chunks = chunked(text, rng)
+        assert streamed(PII, chunks) == streamed(searching, chunks)
+
+
+def test_a_subclass_with_a_search_of_its_own_is_shown_plain_words():
+    class Walruses(PIIOrbital):
+        def find(self, text):
+            return [Span("PET", *found.span()) for found in re.finditer("walrus", text)]
+
+    assert "".join(streamed(Walruses(), ["a ", "walrus ", "here"])) == "a [PET] here"
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from chatomon.engine.rules import Stop
 from chatomon.engine.turn import Turn
 from chatomon.errors import ChatomonError
 from chatomon.schemas import Verdict
+from chatomon.schemas.frozen import EMPTY, FrozenDict
 
 _TO_LAST_SENTENCE_END = re.compile(r".*(?:[.!?…؟।][\"'”’)\]]{0,3}\s|[。！？\n])", re.DOTALL)
 
@@ -78,6 +79,10 @@ class Release:
             preceding = valve.preceding
             if not (settled := valve.settle(text)):
                 return ""
+            if valve.needs_no_check(settled):
+                self._annotations = FrozenDict({**self._annotations, **valve.no_annotations})
+                text = valve.new_part(settled)
+                continue
             subject = Subject(
                 settled, preceding=preceding, annotations=self._annotations, unfinished=True
             )
@@ -107,6 +112,7 @@ class _Valve:
     def __init__(self, stage: Stage) -> None:
         self.chain = Chain("output", (stage,))
         self._stage = stage
+        self.no_annotations = {check.orbital.name: EMPTY for check in stage}
         self._piecewise = all(c.orbital.piecewise and not c.by_sentence for c in stage)
         self._furthest = max((check.orbital for check in stage), key=lambda each: each.lookbehind)
         self.preceding = ""
@@ -134,6 +140,9 @@ class _Valve:
         else:
             self._checked_length = end
         return held[:end]
+
+    def needs_no_check(self, settled: str) -> bool:
+        return self._piecewise and all(c.orbital.needs_no_check(settled) for c in self._stage)
 
     def new_part(self, checked: str) -> str:
         """The part of a checked text that this valve has not passed on before."""

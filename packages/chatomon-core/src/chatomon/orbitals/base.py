@@ -63,7 +63,7 @@ class Orbital(Configurable, ABC):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for claim in ("piecewise", "settled"):
+        for claim in ("piecewise", "settled", "needs_no_check"):
             if _was_made_for_another_check(cls, claim):
                 setattr(cls, claim, vars(Orbital)[claim])
 
@@ -89,6 +89,13 @@ class Orbital(Configurable, ABC):
     def settled(self, text: str) -> int:
         """The length of the start of a streamed reply whose verdict no later text can change."""
         return 0
+
+    def needs_no_check(self, piece: str) -> bool:
+        """Whether `check` is sure to allow this piece of a stream, whatever precedes the piece.
+
+        This only saves time. The whole reply is checked in any case.
+        """
+        return False
 
     def context_after(self, preceding: str, piece: str) -> str:
         """In a stream, the `ctx.preceding` of the piece after this piece. See `lookbehind`."""
@@ -126,7 +133,7 @@ class Orbital(Configurable, ABC):
 def _was_made_for_another_check(cls: type[Orbital], claim: str) -> bool:
     """Whether `cls` inherits the attribute `claim` from a class that has a different `check`.
 
-    `settled` and `piecewise` are promises about one `check`. Another `check`, from a subclass or
+    `settled` and the like are promises about one `check`. Another `check`, from a subclass or
     a mixin, may block text that the first would let a stream release.
     """
     claimant = next(base for base in cls.__mro__ if claim in vars(base))

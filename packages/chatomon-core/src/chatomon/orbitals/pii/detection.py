@@ -19,6 +19,16 @@ _SIGN = re.compile(
     r"|(?<=[0-9])(?:(?:[^0-9A-Za-z]{0,3}[0-9]){3}|(?<=[A-Za-z]{2}.)[0-9]))"
 )
 _SPELT_OUT = re.compile(r"mail.{0,128} dot ", re.IGNORECASE)
+_PLAIN_WORDS = re.compile(r"(?:[a-zß-öø-ſа-я \n,.!?'’*-]|[A-ZА-Я](?![A-Z]))*+")
+
+
+def is_plain_words(text: str) -> bool:
+    """Whether the text can hold no part of a value of the default types, whatever surrounds it.
+
+    The last word is an exception, since that word may go on. Two capitals may begin an IBAN, and
+    "mail" an address that is spelt out.
+    """
+    return _PLAIN_WORDS.fullmatch(text) is not None and "mail" not in text.lower()
 
 
 def find(view: View, types: Collection[str], regions: Collection[str]) -> list[Span]:

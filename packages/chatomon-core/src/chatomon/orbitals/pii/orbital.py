@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from chatomon import _validation
-from chatomon._text.spans import Mask
+from chatomon._text.spans import Mask, word_start
 from chatomon._text.view import View, unfinished_escape
 from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals import detector
@@ -159,6 +159,13 @@ class PIIOrbital(MaskingOrbital):
             self._names = NameFinder(model_types)
             self.inline_chars, self.longest_text = 0, detector.MAX_CHARS
         self._finders = self._chosen_finders()
+        self._ignores_words = (
+            self.streams
+            and not self._own_names
+            and set(self.types) <= set(detection.DEFAULT_TYPES)
+            and (type(self).find, type(self).pending) == (PIIOrbital.find, PIIOrbital.pending)
+        )
+        """Whether plain words, which are most of a stream, can be let out without any search."""
         self._allowed = {_spelling(v, loosely) for v in self.allow for loosely in (False, True)}
         if self.recognizer or self.patterns:
             self.inline_chars = 0
@@ -190,11 +197,16 @@ class PIIOrbital(MaskingOrbital):
         return min([view.raw_start(min(cuts)), *(pattern.pending(text) for pattern in patterns)])
 
     def settled(self, text: str) -> int:
+        if self.needs_no_check(text):
+            return word_start(text)
         from chatomon.orbitals.pii.emails import unspaced_name_start
 
         # Not a part of `pending`, which is asked again of what is left: that would hold it all.
         view = View(text[: unfinished_escape(text)])
         return super().settled(text[: view.raw_start(unspaced_name_start(view.text))])
+
+    def needs_no_check(self, piece: str) -> bool:
+        return self._ignores_words and detection.is_plain_words(piece)
 
     def context_after(self, preceding: str, piece: str) -> str:
         from chatomon._text.layout import context_after

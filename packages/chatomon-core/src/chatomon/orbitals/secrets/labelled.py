@@ -64,6 +64,7 @@ _ANY_LABEL = re.compile(
 # Labels that no colon or equals sign follows. The value begins at the end of the match.
 _IS = r"(?:(?: (?:is|was|to|ist|lautet|es|est|é|è)|['’]s)(?: now| still)?:? | ?[是为は는] ?:? ?)"
 _SAID_LABEL = rf"(?P<key>{_PASSWORD}|\bpwd?\b|\b(?:\w{{1,40}}[ -]?)?(?:key|token|secret))"
+_MAY_BE_SAID = re.compile(rf"{_PASSWORD}|pw|key|token|secret")
 _SENTENCES = [
     re.compile(rf"{_SAID_LABEL}{link}\**", re.IGNORECASE)
     for link in (
@@ -190,7 +191,8 @@ def _labelled(view: View) -> Iterator[tuple[Label, Field]]:
         has_value = field.start < field.end or _OPENS_WITH_A_SIGN.match(text, field.start)
         if has_value and (label := _label_of(field.key)):
             yield label, field
-    for found in (found for sentence in _SENTENCES for found in sentence.finditer(text)):
+    sentences = _SENTENCES if _MAY_BE_SAID.search(text.lower()) else ()
+    for found in (found for sentence in sentences for found in sentence.finditer(text)):
         if label := _label_of(found["key"]):
             yield label, _field(view, found, "sentence" if found["verb"] else "heading")
     for found in _DEFINITION.finditer(text):

@@ -1,60 +1,10 @@
 """The page, in a real Chromium."""
 
 import ast
-from contextlib import ExitStack
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.programs import program
-from tests.studio.web_helpers import API_KEY, AWKWARD, BOT, served
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
-        )
-
-
-@pytest.fixture
-def open_page(browser, tmp_path):
-    def open_page(*target, width=1280):
-        page = stack.enter_context(browser.new_page(viewport={"width": width, "height": 900}))
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.goto(stack.enter_context(served(tmp_path, *target)))
-        expect(page.get_by_text("Talk to")).to_be_visible()
-        return page
-
-    faults = []
-    with ExitStack() as stack:
-        yield open_page
-    assert not faults
-
-
-@pytest.fixture
-def page(open_page, tmp_path):
-    (tmp_path / "bot.py").write_text(BOT)
-    return open_page("bot.py:atom")
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
-
-
-def send(page, message):
-    """Returns the new exchange, once its turn has ended."""
-    exchange = page.locator(".exchange").nth(page.locator(".exchange").count())
-    page.fill("#message", message)
-    page.keyboard.press("Enter")
-    expect(exchange.locator("button.pills")).to_be_visible()
-    expect(page.locator("#send")).to_be_visible()
-    return exchange
+from tests.studio.web_helpers import API_KEY, AWKWARD, BOT, button, send
 
 
 def test_text_streams_and_a_run_can_be_stopped_and_run_again(page):

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+from playwright.sync_api import expect
+
 from chatomon.studio.target import Target
 from chatomon.studio.web.api import Actions
 from chatomon.studio.web.studio import Studio
@@ -135,3 +137,17 @@ def served(folder, *target):
             yield re.search(r"http\S+", process.stdout.readline())[0]
         finally:
             process.terminate()
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def send(page, message):
+    """Returns the new exchange, once its turn has ended."""
+    exchange = page.locator(".exchange").nth(page.locator(".exchange").count())
+    page.fill("#message", message)
+    page.keyboard.press("Enter")
+    expect(exchange.locator("button.pills")).to_be_visible()
+    expect(page.locator("#send")).to_be_visible()
+    return exchange

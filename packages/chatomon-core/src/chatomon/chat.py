@@ -4,9 +4,11 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from chatomon.engine.transcript import Item, NeutralTranslator, Translator, is_said
 from chatomon.errors import ChatomonConfigError
 from chatomon.schemas import Message, ToolCall, TurnReport
 from chatomon.scope import turn_scope
@@ -56,10 +58,27 @@ class Answer:
     report: TurnReport
 
 
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """All that a chat had stored at one moment, tool steps included."""
+
+    items: tuple[Item, ...] = ()
+    native: Sequence[Any] = ()
+    """The framework's own messages."""
+    source: "type[Chat] | None" = None
+    """The class of chat that can take `native` back."""
+
+    @property
+    def messages(self) -> list[Message]:
+        """What the user and the assistant said."""
+        return list(filter(is_said, self.items))
+
+
 class Chat(ABC):
     """A conversation with a built agent, kept where its framework keeps conversations.
 
-    A connector implements `run` and `history`.
+    A connector implements `run` and `history`. If it stores tool steps, it also implements
+    `native_history` and `open_with`.
     """
 
     answer: Answer | None = None
@@ -96,6 +115,25 @@ class Chat(ABC):
         self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool
     ) -> AsyncGenerator[str | Finished, None]:
         """Run the native agent once. Yield its text if `streamed`, and last of all `Finished`."""
+
+    async def native_history(self) -> tuple[Translator[Any], Sequence[Any]]:
+        """The translator of the framework's messages, and those that are stored."""
+        return NeutralTranslator(), await self.history()
+
+    def open_with(self, native: list[Any]) -> None:  # noqa: B027
+        """Begin with these messages from `native_history`, in place of the given history."""
+
+    async def snapshot(self) -> Snapshot:
+        translator, native = await self.native_history()
+        return Snapshot(tuple(translator.items(native)), tuple(native), type(self))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Give a new chat, opened with the snapshot's `messages`, the snapshot's tool steps too.
+
+        A chat of another framework keeps only the messages.
+        """
+        if snapshot.source is type(self):
+            self.open_with(deepcopy(list(snapshot.native)))
 
     def observe(self, event: object) -> None:
         if self.on_event:

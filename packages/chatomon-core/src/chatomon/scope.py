@@ -1,6 +1,6 @@
 """What the calling context knows of turns: the open scope, and the turn whose tool is running."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol, Self
 
@@ -57,6 +57,8 @@ class TurnScope:
         """Its own, over that of any scope around it."""
         self.reports: list[TurnReport] = []
         """In the order in which the turns ended."""
+        self.listen: Callable[[Any], Any] | None = outer.listen if outer else None
+        """Is given each turn as it begins, and returns its `engine.listening.Listener` or None."""
 
     def collect(self, report: TurnReport) -> None:
         self.reports.append(report)

@@ -33,6 +33,9 @@ class Connector(ABC, Generic[Agent]):
     sends_tenant_instructions: ClassVar[bool] = False
     """Whether each run sends `guard.instructions_for(turn)`, so that tenants can have their own."""
 
+    sees_tools: ClassVar[bool] = True
+    """Whether tool calls and their results pass this connector, so that tool orbitals can run."""
+
     def __init__(self, *, turn_metadata: TurnMetadata | None = None) -> None:
         _validation.function("turn_metadata", turn_metadata)
         self.turn_metadata = turn_metadata

@@ -105,6 +105,10 @@ class Journal:
         """The tokens of questions, by orbital, that are on no finding yet."""
         self._timeouts: dict[str, int] = {}
 
+    def elapsed(self) -> float:
+        """The seconds since the turn began."""
+        return perf_counter() - self._began
+
     def next_chain(self) -> int:
         self._chains += 1
         return self._chains

@@ -34,10 +34,11 @@ async def respond(turn: Turn, nucleus: Nucleus | Supplied) -> Reply:
             await drafting.check(replace(supplied, usage=NO_USAGE))
         elif turn.declined and not nucleus.can_call:
             turn.end(turn.declined, "fallback_refusal")
+    model = turn.listener.wrap_model(nucleus) if turn.listener else nucleus
     while request := drafting.next_request():
         began = perf_counter()
         try:
-            draft = await nucleus.call(request)
+            draft = await model.call(request)
         except Exception as error:
             if not _is_content_filter(error):
                 raise
@@ -50,11 +51,12 @@ async def respond(turn: Turn, nucleus: Nucleus | Supplied) -> Reply:
 async def stream(turn: Turn, nucleus: Nucleus) -> AsyncGenerator[str | Aside | Reply, None]:
     """`respond`, yielding pieces as they clear, then the reply. The texts join to its text."""
     drafting = _begin(turn, nucleus)
+    model = turn.listener.wrap_model(nucleus) if turn.listener else nucleus
     release = None
     while request := drafting.next_request():
         release, draft, began = Release(turn, nucleus, request), Draft(), perf_counter()
         try:
-            async with aclosing(nucleus.stream(request)) as pieces:
+            async with aclosing(model.stream(request)) as pieces:
                 async for piece in pieces:
                     if isinstance(piece, Draft):
                         draft = piece

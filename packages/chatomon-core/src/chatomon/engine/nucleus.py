@@ -1,12 +1,13 @@
 """What the model gate asks of a connector, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Collection, Mapping
+from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from chatomon._payload import Validator
 from chatomon.engine import wording
+from chatomon.engine.transcript import Item
 from chatomon.errors import TurnRefused
 from chatomon.schemas import Asks, Draft, Message, ToolCall, Usage
 from chatomon.schemas.frozen import EMPTY
@@ -149,6 +150,13 @@ class Nucleus(ABC):
         draft = await self.call(request)
         yield draft.text
         yield draft
+
+    def prepared_items(self) -> Iterable[Item] | None:
+        """The system text and the messages that the framework has prepared, for the studio.
+
+        Each call sends these, and then its request's `messages`. None if they are not known.
+        """
+        return None
 
     def validator(self, tool: str | None) -> Validator | None:
         """The schema of a tool's arguments, or for None of the typed output, where it is known."""

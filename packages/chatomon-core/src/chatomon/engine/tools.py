@@ -63,6 +63,8 @@ async def clear_call(
         turn.tools.refuse(checked)
         step.note_passed("text", revealed, Passed(revealed))
         return Cleared(checked, checked.arguments, refusal=revealed)
+    if turn.listener:
+        turn.listener.on_tool_start(checked)
     return Cleared(checked, revealed.arguments, changed=revealed != call)
 
 
@@ -193,6 +195,8 @@ async def _run_chain(
             turn.end(vault_failure(turn, "tool_result", error))
             return Passed(wording.NOT_RUN, True) if isinstance(error, ToolDidNotRun) else withheld
     subject.text, subject.tool = _payload.storable(subject.text), call
+    if turn.listener and not is_note:
+        turn.listener.on_tool_result(call, subject.text)
     subject.cached = turn.setup.checks_old("tool_result")
     run = await run_chain(turn, "tool_result", subject)
     if subject.cached:
@@ -211,6 +215,8 @@ async def _screen_exception(turn: Turn, call: ToolCall, error: BaseException) ->
     is_stand_in = turn.tools.original(error) is not error
     if is_stand_in or not isinstance(error, Exception) or not turn.watches("tool_result"):
         return Checked(error, said, changed=False, ends_turn=turn.has_ended())
+    if turn.listener:
+        turn.listener.on_tool_error(call, error)
     checked = await screen_result(turn, call, said, extras=_beyond_message(error))
     if not checked.changed:
         return replace(checked, value=error, extras=None)

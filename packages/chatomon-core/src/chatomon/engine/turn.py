@@ -37,6 +37,7 @@ from chatomon.engine import answers, provider_history, wording
 from chatomon.engine.history import Conversation
 from chatomon.engine.journal import Conclusion, Journal
 from chatomon.engine.ledger import ToolLedger
+from chatomon.engine.listening import Listener
 from chatomon.engine.nucleus import Reply
 from chatomon.engine.rules import Stop
 from chatomon.engine.setup import Setup
@@ -165,6 +166,7 @@ class Turn:
         self._parent_span: Context | None = None
         self._conclusion: Conclusion | None = None
         self._report: TurnReport | None = None
+        self.listener: Listener | None = scope.listen(self) if scope and scope.listen else None
 
     # For connectors.
 
@@ -174,6 +176,8 @@ class Turn:
 
     def watches(self, side: Side) -> bool:
         """Whether anything reads this side's texts. If not, the side's gate may be skipped."""
+        if self.listener and side == "tool_result":
+            return True
         return side in self.setup.watched_sides
 
     def may_change_results(self) -> bool:

@@ -17,7 +17,7 @@ from chatomon import ChatomonConfigError
 from chatomon.chat import Approval, Chat, Finished, Parts
 from chatomon.connectors.adk import messages
 from chatomon.connectors.adk.agents import output_validator
-from chatomon.engine import to_text
+from chatomon.engine import Translator, to_text
 from chatomon.schemas import Message, ToolCall
 
 
@@ -36,7 +36,11 @@ class ADKChat(Chat):
     ) -> None:
         super().__init__(conversation_id)
         self.runner = runner or InMemoryRunner(app=app)
-        self._to_store = tuple(history)
+        authors = {"user": "user", "assistant": self.runner.agent.name}
+        self._to_store = [
+            Event(author=authors[message.role], content=messages.content_of(message))
+            for message in history
+        ]
 
     async def session(self) -> Session:
         """The session as it is stored, which begins with the history that the chat was given."""
@@ -45,14 +49,18 @@ class ADKChat(Chat):
         session = await store.get_session(**key, config=None)
         if session is None:
             session = await store.create_session(**key, state=None)
-            for message in self._to_store:
-                author = "user" if message.role == "user" else self.runner.agent.name
-                event = Event(author=author, content=messages.content_of(message))
+            for event in self._to_store:
                 await store.append_event(session, event)
         return session
 
     async def history(self) -> list[Message]:
-        return messages.TRANSLATOR.conversation(get_active_events((await self.session()).events))
+        return (await self.snapshot()).messages
+
+    async def native_history(self) -> tuple[Translator[Any], Sequence[Any]]:
+        return messages.TRANSLATOR, get_active_events((await self.session()).events)
+
+    def open_with(self, native: list[Any]) -> None:
+        self._to_store = native
 
     async def run(
         self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool

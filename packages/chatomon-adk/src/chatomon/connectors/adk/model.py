@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from google.adk.agents import InvocationContext, LlmAgent
 from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.events import Event
 from google.adk.flows.llm_flows.functions import generate_client_function_call_id
 from google.adk.models import BaseLlm, LlmRequest, LlmResponse
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
@@ -22,6 +23,8 @@ from google.genai import types
 from chatomon.connectors.adk import agents, extras, messages, providers
 from chatomon.engine import (
     Aside,
+    Instruction,
+    Item,
     Nucleus,
     Reply,
     Request,
@@ -136,6 +139,12 @@ class ModelCall(Nucleus):
         if not has_streamed:
             yield draft.text
         yield draft
+
+    def prepared_items(self) -> list[Item]:
+        contents = self.prepared.contents
+        events = (Event(author=content.role or "user", content=content) for content in contents)
+        system = to_text(self.prepared.config.system_instruction or "")
+        return [Instruction(system), *messages.TRANSLATOR.items(events)]
 
     def _request(self, request: Request) -> LlmRequest:
         """Always a copy: models change what they are given, and ADK traces the original."""

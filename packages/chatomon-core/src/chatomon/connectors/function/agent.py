@@ -13,7 +13,7 @@ from typing import Any
 from chatomon import blocking, engine
 from chatomon.connectors.base import Guard
 from chatomon.connectors.function.model import Model, Piece, Prompt
-from chatomon.engine import Nucleus, Reply, Request
+from chatomon.engine import Instruction, Item, Nucleus, Reply, Request
 from chatomon.errors import ChatomonConfigError
 from chatomon.schemas import Draft, Message, TurnReport
 
@@ -120,6 +120,9 @@ class _FunctionRun(Nucleus):
         prompt = self._prompt(request)
         prompt.streamed = True
         return self.model.pieces(prompt)
+
+    def prepared_items(self) -> list[Item]:
+        return [Instruction(self._prompt(Request()).instructions or ""), *self.messages]
 
     def _prompt(self, request: Request) -> Prompt:
         prompt = Prompt([*self.messages, *request.messages])

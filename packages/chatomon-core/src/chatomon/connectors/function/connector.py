@@ -26,6 +26,8 @@ class FunctionConnector(Connector[FunctionAgent]):
 
     sends_tenant_instructions = True
 
+    sees_tools = False
+
     def __init__(
         self,
         function: ModelFunction,

@@ -18,7 +18,7 @@ from chatomon.connectors.langchain.callbacks import InputHolder
 from chatomon.connectors.langchain.graph import Graph
 from chatomon.connectors.langchain.messages import TRANSLATOR, text_of, to_native
 from chatomon.connectors.langchain.resume import calls_under_review, waiting_calls
-from chatomon.engine import to_text
+from chatomon.engine import Translator, to_text
 from chatomon.schemas import Message
 
 
@@ -37,7 +37,13 @@ class GraphChat(Chat):
         self._unstored = to_native(history)
 
     async def history(self) -> list[Message]:
-        return TRANSLATOR.conversation((await self.state()).values.get("messages", ()))
+        return (await self.snapshot()).messages
+
+    async def native_history(self) -> tuple[Translator[Any], Sequence[Any]]:
+        return TRANSLATOR, (await self.state()).values.get("messages", ())
+
+    def open_with(self, native: list[Any]) -> None:
+        self._unstored = native
 
     async def state(self) -> StateSnapshot:
         if self._unstored:  # This history is trusted, so it skips the entry gate.

@@ -1,7 +1,7 @@
 """The model gate: one call that LangChain has prepared, which the gate may make several times."""
 
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, cast, get_args
@@ -20,6 +20,7 @@ from chatomon.connectors.langchain.callbacks import without_callbacks
 from chatomon.connectors.langchain.extras import with_citations_on_text
 from chatomon.connectors.langchain.inner_model import Asker, InnerModel
 from chatomon.connectors.langchain.messages import (
+    TRANSLATOR,
     calls_in,
     role_of,
     text_of,
@@ -28,7 +29,17 @@ from chatomon.connectors.langchain.messages import (
 )
 from chatomon.connectors.langchain.providers import Keywords
 from chatomon.connectors.langchain.run_state import RunState
-from chatomon.engine import Aside, Nucleus, Reply, Request, Validator, read_call, respond, stream
+from chatomon.engine import (
+    Aside,
+    Item,
+    Nucleus,
+    Reply,
+    Request,
+    Validator,
+    read_call,
+    respond,
+    stream,
+)
 from chatomon.schemas import Draft, ToolCall
 
 
@@ -99,6 +110,9 @@ class ModelCall(Nucleus):
             raise ValueError("The model's stream ended without a chunk.")
         whole = add_ai_message_chunks(*seen) if len(seen) > 1 else seen[0]
         yield self._draft(with_citations_on_text(cast(AIMessage, message_chunk_to_message(whole))))
+
+    def prepared_items(self) -> Iterable[Item]:
+        return TRANSLATOR.items(self.messages)
 
     def validator(self, tool: str | None) -> Validator | None:
         if tool is None:

@@ -1,6 +1,7 @@
 """The neutral chat on a Microsoft Agent Framework agent."""
 
 from collections.abc import AsyncGenerator, Sequence
+from copy import deepcopy
 from typing import Any
 
 import agent_framework as maf
@@ -10,6 +11,7 @@ from chatomon import ChatomonConfigError
 from chatomon.chat import Approval, Chat, Finished, Parts
 from chatomon.connectors.maf.entry import history_provider, stored_messages
 from chatomon.connectors.maf.messages import TRANSLATOR, read_tool_call, write_message
+from chatomon.engine import Translator
 from chatomon.schemas import Message
 
 
@@ -24,6 +26,14 @@ class MAFChat(Chat):
     async def history(self) -> list[Message]:
         await self._save_history()
         return TRANSLATOR.conversation(await stored_messages(self.agent, self.session))
+
+    async def native_history(self) -> tuple[Translator[Any], Sequence[Any]]:
+        await self._save_history()
+        stored = await stored_messages(self.agent, self.session)
+        return TRANSLATOR, deepcopy(stored)  # Compaction marks them in place.
+
+    def open_with(self, native: list[Any]) -> None:
+        self._unsaved = native
 
     async def run(
         self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool

@@ -23,7 +23,19 @@ from agent_framework import (
 from chatomon.connectors.base import Guard
 from chatomon.connectors.maf import clients, messages, responses, tools
 from chatomon.connectors.maf.tools import Next
-from chatomon.engine import Aside, Nucleus, Reply, Request, Turn, Validator, admit, respond, stream
+from chatomon.engine import (
+    Aside,
+    Instruction,
+    Item,
+    Nucleus,
+    Reply,
+    Request,
+    Turn,
+    Validator,
+    admit,
+    respond,
+    stream,
+)
 from chatomon.schemas import Draft
 
 T = TypeVar("T")
@@ -217,6 +229,10 @@ class _ModelCall(_PreparedCall):
                     yield piece
             response = await updates.get_final_response()
         yield responses.read_draft(response, clients.gives_stop_reason(self.client))
+
+    def prepared_items(self) -> list[Item]:
+        sent = messages.TRANSLATOR.items(messages.paired(self.context.messages))
+        return [Instruction(self.instructions or ""), *sent]
 
     async def _send(self, request: Request) -> Any:
         """Call the model, and leave the context as it was: outer middleware stores from it."""

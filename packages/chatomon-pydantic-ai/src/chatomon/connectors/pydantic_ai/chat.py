@@ -42,8 +42,13 @@ class PydanticAIChat(Chat):
         """The capture of the last run, until that is saved."""
 
     async def history(self) -> list[Message]:
-        translator = MessageTranslator(_compat.output_tools(self.agent))
-        return translator.conversation((await self.load()).messages)
+        return (await self.snapshot()).messages
+
+    async def native_history(self) -> tuple[MessageTranslator, Sequence[Any]]:
+        return MessageTranslator(_compat.output_tools(self.agent)), (await self.load()).messages
+
+    def open_with(self, native: list[Any]) -> None:
+        self._opening = native
 
     async def load(self) -> Conversation:
         conversation = await self.store.load(self.conversation_id)

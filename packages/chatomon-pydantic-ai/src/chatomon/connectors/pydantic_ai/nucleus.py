@@ -23,9 +23,10 @@ from pydantic_ai.settings import ModelSettings
 
 from chatomon.connectors.pydantic_ai import _compat, tools
 from chatomon.connectors.pydantic_ai.judge import Judge, provider_models, stores_by_default
+from chatomon.connectors.pydantic_ai.messages import MessageTranslator
 from chatomon.connectors.pydantic_ai.responses import read_draft, write_message, write_reply
 from chatomon.connectors.pydantic_ai.state import RunState
-from chatomon.engine import Aside, Nucleus, Reply, Request, Validator
+from chatomon.engine import Aside, Instruction, Item, Nucleus, Reply, Request, Validator
 from chatomon.schemas import Draft
 
 Prepared = tuple[list[ModelMessage], ModelSettings | None, ModelRequestParameters]
@@ -103,6 +104,11 @@ class ModelCall(Nucleus):
                 raise StreamCancelled
             draft = self.read(model_stream.get())
         yield replace(draft, truncated=True) if _compat.was_cut_off(model_stream) else draft
+
+    def prepared_items(self) -> list[Item]:
+        instructions = InstructionPart.join(self.parameters.instruction_parts or ())
+        messages = MessageTranslator(self.output_tools).items(self.prepared[0])
+        return [Instruction(instructions or ""), *messages]
 
     def is_aside(self, part: ModelResponsePart) -> bool:
         """Whether a part may be streamed as it is written, if no output orbital minds."""

@@ -1,0 +1,40 @@
+"""Tool calls, which have one form in requests and in responses."""
+
+from collections.abc import Callable
+from typing import Any
+
+from chatomon.connectors.openai.protocol.fields import Json
+from chatomon.engine import read_call
+from chatomon.schemas import ToolCall
+
+INPUT_KEYS = {"function": "arguments", "custom": "input"}
+"""Each type of tool, with the key under which its calls hold what the model wrote."""
+
+
+def type_of(native: Json) -> str:
+    """The type of a tool or a call, which is also the key of the object that has the name."""
+    return "custom" if native.get("type") == "custom" else "function"
+
+
+def call_of(native: object, read: Callable[[object, Any, str], Any], path: str) -> ToolCall:
+    """A neutral call. The free text for a custom tool becomes the one argument `input`.
+
+    Args:
+        read: `fields.optional` for a call from the caller, `fields.received` for the provider's.
+    """
+    call = read(native, dict, path)
+    kind = type_of(call)
+    tool, key = read(call.get(kind), dict, f"{path}.{kind}"), INPUT_KEYS[kind]
+    written = read(tool.get(key), str, f"{path}.{kind}.{key}")
+    return read_call(
+        read(tool.get("name"), str, f"{path}.{kind}.name"),
+        {"input": written} if kind == "custom" else written,
+        read(call.get("id"), str, f"{path}.id"),
+    )
+
+
+def with_arguments(native: Json, call: ToolCall) -> Json:
+    """A copy of a native call, with the arguments of `call`."""
+    kind = type_of(native)
+    written = call.arguments.get("input", "") if kind == "custom" else call.arguments_json
+    return {**native, kind: {**(native.get(kind) or {}), INPUT_KEYS[kind]: written}}

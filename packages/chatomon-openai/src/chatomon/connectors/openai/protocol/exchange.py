@@ -1,0 +1,123 @@
+"""One request, taken through the gates as one run."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Any
+
+from chatomon import TurnRefused
+from chatomon.connectors.base import Guard
+from chatomon.connectors.openai.protocol.chunks import ChunkWriter
+from chatomon.connectors.openai.protocol.completions import checked_completion, own_completion
+from chatomon.connectors.openai.protocol.fields import InvalidRequest, Json
+from chatomon.connectors.openai.protocol.messages import TRANSLATOR
+from chatomon.connectors.openai.protocol.model import CompletionNucleus, Upstream
+from chatomon.connectors.openai.protocol.request import CompletionRequest
+from chatomon.engine import Aside, Reply, Turn, admit, respond, stream
+from chatomon.schemas import Asks
+
+EDITS_KEY = "chatomon_edits"
+"""In a completion or a first chunk: each `message` that was masked or withheld, with its `index`."""
+
+
+class Exchange:
+    """A request to `/chat/completions`, and its guarded answer.
+
+    Args:
+        body: The caller's JSON, which is never changed.
+        conversation_id: By default, `body["chatomon"]["conversation_id"]`.
+        user_id: The caller, where conversation ids are unique only within one caller's.
+        context: For `turn_metadata`. By default, the body.
+        model: What `ctx.ask` asks, if not the connector.
+
+    Raises:
+        InvalidRequest: if the body is malformed, or asks for something that cannot be guarded.
+    """
+
+    def __init__(
+        self,
+        guard: Guard,
+        body: object,
+        upstream: Upstream,
+        *,
+        conversation_id: str | None = None,
+        user_id: str | None = None,
+        context: Any = None,
+        model: Asks | None = None,
+    ) -> None:
+        self._guard, self._upstream = guard, upstream
+        self._given = given = CompletionRequest(body)
+        self._conversation_id, self._user_id = conversation_id or given.conversation_id, user_id
+        self._context, self._model = body if context is None else context, model
+        self.streamed = given.streamed
+        """Whether the caller expects `stream`, and not `complete`."""
+        if given.body.get("prediction") and guard.enforces("input"):
+            raise InvalidRequest(
+                "prediction cannot be guarded: the provider would read a text that has not passed "
+                "the input chain. Leave it out, since it only makes a reply faster.",
+                "prediction",
+            )
+
+    async def complete(self) -> Json:
+        with suppress(TurnRefused):  # The completion has the refusal.
+            async with self._start_turn() as turn:
+                nucleus, edits = await self._admit(turn)
+                completion = self._completion(turn, nucleus, await respond(turn, nucleus))
+        return completion | edits
+
+    async def stream(self) -> AsyncGenerator[Json, None]:
+        """The chunks, without `[DONE]`. The first one comes when there is something to show."""
+        with suppress(TurnRefused):
+            async with self._start_turn() as turn:
+                nucleus, edits = await self._admit(turn)
+                writer = ChunkWriter(edits)
+                async with aclosing(stream(turn, nucleus)) as pieces:
+                    async for piece in pieces:
+                        if isinstance(piece, Reply):
+                            reply = piece
+                        elif isinstance(piece, Aside):
+                            yield writer.chunk(nucleus.reader.fields, piece.native)
+                        elif _is_content(turn, nucleus):
+                            yield writer.chunk(nucleus.reader.fields, {"content": piece})
+                completion = self._completion(turn, nucleus, reply)
+                if rest := writer.rest_of(completion):
+                    yield {**rest, **reply.metadata}
+        # The run is over, so a caller who stops at the finish reason does not abort it.
+        for chunk in writer.ending(completion, bool(self._given.stream_options.get("include_usage"))):
+            yield chunk
+
+    def _start_turn(self) -> Turn:
+        return self._guard.start_turn(
+            self._conversation_id,
+            self._context,
+            self._model,
+            max_tokens=self._given.max_tokens,
+            instructions=self._given.instructions(self._guard.instructions),
+            user_id=self._user_id,
+        )
+
+    async def _admit(self, turn: Turn) -> tuple[CompletionNucleus, Json]:
+        """The model call on the checked messages, and the field that tells the caller the edits."""
+        given = self._given
+        turn.use_provider_history(given.body)
+        admission = await admit(turn, passed=given.messages, translator=TRANSLATOR)
+        dropped = len(given.messages) - len(admission.messages)
+        edits = [
+            {"index": len(given.system) + n, "message": admission.messages[n - dropped].json}
+            for n, checked in sorted(admission.items())
+            if checked.changed and n >= dropped
+        ]
+        system = given.system_messages(self._guard.instructions)
+        messages = system + TRANSLATOR.to_send(admission.messages)
+        return CompletionNucleus(given, messages, self._upstream), {EDITS_KEY: edits} if edits else {}
+
+    def _completion(self, turn: Turn, nucleus: CompletionNucleus, reply: Reply) -> Json:
+        if reply.draft:
+            completion = checked_completion(reply, reply.draft, turn.enforces("output"))
+        else:
+            completion = own_completion(reply, self._given.model, nucleus.latest.refused)
+        return {**completion, **reply.metadata}
+
+
+def _is_content(turn: Turn, nucleus: CompletionNucleus) -> bool:
+    """Whether a piece of text may leave as a delta. A refusal and a transcript leave whole."""
+    return not (turn.has_ended() or turn.owed_refusal() or nucleus.reader.has_audio)

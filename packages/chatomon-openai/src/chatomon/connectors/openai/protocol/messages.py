@@ -1,0 +1,134 @@
+"""The messages of a request, as neutral items."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from chatomon.connectors.openai.protocol.calls import call_of, with_arguments
+from chatomon.connectors.openai.protocol.fields import (
+    InvalidRequest,
+    Json,
+    fields_of,
+    optional,
+    required,
+)
+from chatomon.engine import Checked, Instruction, Item, ToolOutput, Translator
+from chatomon.schemas import Message
+
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+_MESSAGE_KEYS = frozenset({"role", "content", "refusal", "tool_calls", "tool_call_id"})
+_PART_KEYS = frozenset({"type", "text"})
+_TEXT_PARTS = ("text", "refusal")
+_ATTACHMENTS = {
+    "image_url": "image/*",
+    "input_audio": "audio/*",
+    "audio_url": "audio/*",
+    "video_url": "video/*",
+    "file": "application/octet-stream",
+}
+"""The types of the other parts, each with the media type to report if the part names none."""
+
+
+class ReadMessage(NamedTuple):
+    """A message with its items: first its text, and then its tool calls."""
+
+    json: Json
+    items: Sequence[Item]
+
+
+def read_message(native: object, path: str) -> ReadMessage:
+    """Validate a message. A part of an unknown type is refused, since it may hold text."""
+    message = fields_of(native, _MESSAGE_KEYS, path)
+    if "chatomon" in message:  # An outcome is for front ends, and never for a model.
+        message = {key: value for key, value in message.items() if key != "chatomon"}
+    role, content = message.get("role"), message.get("content")
+    if role not in _ROLES:
+        raise InvalidRequest(f"{path}.role must be one of {', '.join(_ROLES)}.", f"{path}.role")
+    if role == "assistant" and content is None:
+        content = optional(message.get("refusal"), str, f"{path}.refusal")
+        if content:  # Providers reject an assistant's message with neither content nor calls.
+            message = {**message, "content": content}
+    text, others = (content, []) if isinstance(content, str) else _split(content, f"{path}.content")
+    if role == "user":
+        return ReadMessage(message, [Message("user", text, tuple(map(_media_type, others)))])
+    if role == "tool":
+        call_id = required(message.get("tool_call_id"), str, f"{path}.tool_call_id")
+        return ReadMessage(message, [ToolOutput(call_id, text, media=others)])
+    if role != "assistant":
+        return ReadMessage(message, [Instruction(text)])
+    items: list[Item] = [Message("assistant", text)]
+    for number, call in enumerate(optional(message.get("tool_calls"), list, f"{path}.tool_calls")):
+        place = f"{path}.tool_calls[{number}]"
+        items.append(call_of(required(call, dict, place), optional, place))
+    return ReadMessage(message, items)
+
+
+def _split(content: object, path: str) -> tuple[str, list[Json]]:
+    """The text parts of a content array, joined, and the other parts."""
+    if not isinstance(content, list):
+        raise InvalidRequest(f"{path} must be a string or an array of parts.", path)
+    texts, others = [], []
+    for number, native in enumerate(content):
+        place = f"{path}[{number}]"
+        part = fields_of(native, _PART_KEYS, place)
+        kind = required(part.get("type"), str, f"{place}.type")
+        if kind in _TEXT_PARTS:
+            texts.append(required(part.get(kind), str, f"{place}.{kind}"))
+        elif kind in _ATTACHMENTS and not part.get("text"):
+            others.append(part)
+        else:
+            raise InvalidRequest(
+                f"{place} cannot be checked. Send text in a part of the type 'text', and an "
+                f"attachment in a part of its own, of one of the types {', '.join(_ATTACHMENTS)}.",
+                place,
+            )
+    return "\n".join(texts), others
+
+
+def _media_type(part: Json) -> str:
+    match part.get(part["type"]):
+        case {"url": str(url)} | {"file_data": str(url)} | str(url) if url.startswith("data:"):
+            return url[5:105].partition(",")[0].partition(";")[0]
+        case {"format": "wav" | "mp3" as audio_format}:
+            return f"audio/{audio_format}"
+    return _ATTACHMENTS[part["type"]]
+
+
+def _with_text(message: Json, checked: Checked) -> Json:
+    """A copy of the message, in which the checked text takes the place of the first text part."""
+    if checked.withheld:  # Any other field, such as the user's name, goes with the text.
+        kept = {key: message[key] for key in ("role", "tool_call_id") if key in message}
+        return {**kept, "content": checked.text}
+    changed = {key: value for key, value in message.items() if key != "refusal"}
+    if not isinstance(parts := message.get("content"), list):
+        return {**changed, "content": checked.text}
+    first = next((n for n, part in enumerate(parts) if part["type"] in _TEXT_PARTS), 0)
+    content = [part for part in parts if part["type"] not in _TEXT_PARTS]
+    if checked.text or not content:
+        content.insert(first, {"type": "text", "text": checked.text})
+    return {**changed, "content": content}
+
+
+class MessageTranslator(Translator[ReadMessage]):
+    def read(self, message: ReadMessage) -> Sequence[Item]:
+        return message.items
+
+    def write(self, message: ReadMessage, changes: Mapping[int, Checked]) -> ReadMessage:
+        written = _with_text(message.json, changes[0]) if 0 in changes else dict(message.json)
+        if changes.keys() - {0}:
+            written["tool_calls"] = [
+                with_arguments(call, changes[number].value) if number in changes else call
+                for number, call in enumerate(written["tool_calls"], 1)
+            ]
+        return read_message(written, "message")
+
+    def to_send(self, messages: Sequence[ReadMessage]) -> list[Json]:
+        """The JSON of the messages, with a notice for each call that has no result."""
+        sent, open_calls = [], self.open_calls(messages)
+        for position, message in enumerate(messages):
+            sent.append(message.json)
+            for notice in open_calls.get(position, ()):
+                sent.append({"role": "tool", "tool_call_id": notice.call_id, "content": notice.value})
+        return sent
+
+
+TRANSLATOR = MessageTranslator()

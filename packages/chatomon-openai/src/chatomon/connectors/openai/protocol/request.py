@@ -1,0 +1,104 @@
+"""The body of a request, validated. Fields that the guard does not read are sent as they are."""
+
+from itertools import takewhile
+
+from chatomon.connectors.openai.protocol.calls import type_of
+from chatomon.connectors.openai.protocol.fields import (
+    InvalidRequest,
+    Json,
+    fields_of,
+    optional,
+    required,
+)
+from chatomon.connectors.openai.protocol.messages import read_message
+from chatomon.engine import Instruction
+
+_KEYS = frozenset(
+    {"messages", "stream", "n", "prediction", "response_format"}
+    | {"tools", "tool_choice", "functions", "function_call"}
+)
+
+
+class CompletionRequest:
+    """What the guard reads of a request.
+
+    Raises:
+        InvalidRequest: if the body is malformed, or asks for something that cannot be guarded.
+    """
+
+    def __init__(self, native: object) -> None:
+        self.body = body = dict(fields_of(native, _KEYS, "the request's body"))
+        """Without the field `chatomon`, which is for the guard."""
+        self.conversation_id = _conversation_id(body.pop("chatomon", None))
+        _refuse_what_cannot_be_guarded(body)
+        self.model = optional(body.get("model"), str, "model")
+        self.streamed = optional(body.get("stream"), bool, "stream")
+        self.stream_options: Json = optional(body.get("stream_options"), dict, "stream_options")
+        limit = "max_tokens" if body.get("max_completion_tokens") is None else "max_completion_tokens"
+        self.max_tokens = max(optional(body.get(limit), int, limit), 0) or None
+
+        given = required(body.get("messages"), list, "messages")
+        if not given:
+            raise InvalidRequest("messages must hold at least one message.", "messages")
+        messages = [read_message(each, f"messages[{n}]") for n, each in enumerate(given)]
+        self.system = list(takewhile(lambda m: isinstance(m.items[0], Instruction), messages))
+        """The system and developer messages at the head of the request."""
+        self.messages = messages[len(self.system) :]
+        """All the others."""
+
+        self.tool_schemas = dict(
+            _name_and_schema(tool, f"tools[{number}]")
+            for number, tool in enumerate(optional(body.get("tools"), list, "tools"))
+        )
+        response_format = optional(body.get("response_format"), dict, "response_format")
+        self.is_typed = response_format.get("type") in ("json_schema", "json_object")
+        described = optional(response_format.get("json_schema"), dict, "response_format.json_schema")
+        self.output_schema: object = described.get("schema")
+
+    def instructions(self, added: str | None) -> str | None:
+        """All the system text, with the atom's after the caller's."""
+        texts = [item.text for m in self.system for item in m.items if isinstance(item, Instruction)]
+        return "\n\n".join(filter(None, (*texts, added))) or None
+
+    def system_messages(self, added: str | None) -> list[Json]:
+        """The atom's instructions join the last system message, since some models take only one."""
+        messages = [message.json for message in self.system]
+        if not added:
+            return messages
+        if not messages:
+            return [{"role": "system", "content": added}]
+        content = messages[-1]["content"]
+        more = f"\n\n{added}" if isinstance(content, str) else [{"type": "text", "text": added}]
+        return [*messages[:-1], {**messages[-1], "content": content + more}]
+
+
+def _conversation_id(native: object) -> str | None:
+    options = optional(native, dict, "chatomon")
+    if options.keys() - {"conversation_id"}:
+        raise InvalidRequest("The only key of chatomon is 'conversation_id'.", "chatomon")
+    return optional(options.get("conversation_id"), str, "chatomon.conversation_id") or None
+
+
+def _refuse_what_cannot_be_guarded(body: Json) -> None:
+    if optional(body.get("n"), int, "n") > 1:
+        raise InvalidRequest(
+            "n above 1 cannot be guarded: a run has one reply and one outcome. "
+            "Make a request for each reply.",
+            "n",
+        )
+    for name in "functions", "function_call":
+        if body.get(name):
+            raise InvalidRequest(
+                f"The deprecated field {name} cannot be guarded. Use tools and tool_choice.", name
+            )
+
+
+def _name_and_schema(native: object, path: str) -> tuple[str, object]:
+    """A tool that the provider runs itself has no name, so its type stands for the name."""
+    tool = required(native, dict, path)
+    kind = optional(tool.get("type"), str, f"{path}.type")
+    if kind and kind != type_of(tool):
+        return kind, None
+    path = f"{path}.{type_of(tool)}"
+    described = required(tool.get(type_of(tool)), dict, path)
+    return required(described.get("name"), str, f"{path}.name"), described.get("parameters")

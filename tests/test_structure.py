@@ -19,6 +19,7 @@ FRAMEWORKS = {
     "chatomon-langchain": ("langchain", "langgraph"),
     "chatomon-maf": ("agent_framework", "azure"),
     "chatomon-adk": ("google",),
+    "chatomon-openai": (),  # The frameworks' connectors may use the client, which is no framework.
 }
 LAYERS = [
     {"errors", "schemas", "_payload"},

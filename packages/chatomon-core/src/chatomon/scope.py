@@ -40,8 +40,15 @@ class Keeper(Protocol):
     async def conceal(self, call: ToolCall, result: Any, turn: RunningTurn) -> Any:
         """A tool's result, its extras or an exception's text, with placeholders again."""
 
-    async def conceal_resent(self, value: Any, turn: RunningTurn) -> Any:
-        """A reply, arguments or a result in history from the caller, with placeholders again."""
+    async def conceal_resent(
+        self, value: Any, turn: RunningTurn, call: ToolCall | None = None
+    ) -> Any:
+        """A reply, or the result of `call`, in the caller's history, with placeholders again."""
+
+    async def conceal_arguments(
+        self, tool: str, arguments: Mapping[str, Any], turn: RunningTurn
+    ) -> Mapping[str, Any]:
+        """The same for the arguments of a call. The very object, if nothing changes."""
 
 
 class TurnScope:

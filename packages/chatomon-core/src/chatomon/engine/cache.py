@@ -33,6 +33,8 @@ class Replacement(NamedTuple):
     withheld: bool = False
     must_repeat: bool = False
     """Whether an edit stored something that may expire, so that the chain must run again."""
+    steers: bool = False
+    """Whether the chain gave guidance or annotations, which last for the rest of a turn."""
 
 
 class _Entry(NamedTuple):
@@ -66,6 +68,10 @@ class DecisionCache(Generic[T]):
             if entry := self._get(_with_readings(key, readings)):
                 return None if entry.decision is None else (entry.decision, readings)
         return None
+
+    def has(self, key: bytes) -> bool:
+        """Whether a decision has been kept under this key, for any context."""
+        return self._get(key) is not None
 
     def keep(self, key: bytes, readings: Readings, decision: T, gist: object = None) -> None:
         """Store a decision. `gist` is what a later one must agree on, by default all of it."""

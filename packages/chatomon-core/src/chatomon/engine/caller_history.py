@@ -4,6 +4,7 @@ This module finds the texts to check, and turns the decisions into changes of th
 `replay` makes the decisions.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -26,6 +27,14 @@ class _OldOutput(NamedTuple):
     extras: OldText | None
 
 
+class _Step(NamedTuple):
+    place: Place
+    item: ToolCall | ToolOutput | None
+    """None for a user's message, which ends the steps of a turn."""
+    history: Sequence[Message]
+    texts_of_turn: list[OldText]
+
+
 class CallerHistory:
     """Texts from the caller that are checked as history: no verdict on them decides the turn."""
 
@@ -38,24 +47,24 @@ class CallerHistory:
         """Each reply that may hold a vault's values, with its index in the conversation."""
         self._calls: list[tuple[Place, ToolCall]] = []
         """Each call that may hold a vault's values."""
+        self.last_turn: list[OldText] = []
+        """The user's last message and the results after it, as far as they are checked."""
 
     async def read(self) -> None:
         """Add all that stands before the run's new messages."""
         given, setup, conversation = self._given, self._turn.setup, self._turn.conversation
         checks_input = setup.checks_old("input")
+        steps: list[_Step] = []
         for place, item in given.read(0, given.first_new):
             if isinstance(item, Message) and item.role == "user":
-                given.calls.end_response()
+                self.last_turn = []
                 if checks_input and (item.content != setup.placeholder or item.attachments):
                     self.add_message(place, item, len(conversation.given))
+                    self.last_turn = self._texts[-1:]
                 conversation.append(item)
-            elif isinstance(item, ToolCall):
-                if setup.keepers:
-                    self._calls.append((place, item))
-                    item = await conceal_call(given, place, item)
-                given.calls.add(item)
-            elif isinstance(item, ToolOutput):
-                await self._add_output(place, item)
+                steps.append(_Step(place, None, (), self.last_turn))
+            elif isinstance(item, ToolCall | ToolOutput):
+                steps.append(_Step(place, item, conversation.so_far(), self.last_turn))
             elif isinstance(item, Instruction):
                 if checks_input and not item.trusted:
                     self.add_message(place, Message("user", item.text))
@@ -64,6 +73,10 @@ class CallerHistory:
                     self._replies.append((place, len(conversation.given)))
                     item = await conceal_reply(given, place, item)
                 conversation.append(item)
+        if setup.keepers:  # The user's messages put values back into a vault that has lost them.
+            await self._decide()
+        for step in steps:
+            await self._add_step(step)
 
     def add_message(self, place: Place, message: Message, index: int | None = None) -> None:
         """Add a text for the input chain. `index` is its index in the conversation, if any."""
@@ -76,8 +89,8 @@ class CallerHistory:
     async def check(self) -> None:
         """Check what has been added, and note the changes."""
         given, conversation = self._given, self._turn.conversation
-        await replay.decide(self._turn, self._texts)
-        # The user's old messages may just have put values back into a vault that had lost them.
+        await self._decide()
+        # The old texts may just have put more values back into the vault.
         for place, call in self._calls:
             await conceal_call(given, place, call)
         for place, index in self._replies:
@@ -89,19 +102,36 @@ class CallerHistory:
             if checked := _changed_output(old):
                 given.change(old.place, checked)
 
-    async def _add_output(self, place: Place, output: ToolOutput) -> None:
-        if self._turn.setup.keepers:
-            output = await self._conceal_output(place, output)
-        if self._turn.setup.checks_old("tool_result"):
-            call = self._given.call_behind(output)
-            result, extras = self._add_value(call, output.value, "text"), None
-            if output.extras is not None:
-                extras = self._add_value(call, output.extras, "extras")
-            self._outputs.append(_OldOutput(place, output, result, extras))
+    async def _decide(self) -> None:
+        texts, self._texts = self._texts, []
+        await replay.decide(self._turn, texts)
 
-    def _add_value(self, call: ToolCall, value: Any, part: Part) -> OldText:
+    async def _add_step(self, step: _Step) -> None:
+        given, place, item = self._given, step.place, step.item
+        if isinstance(item, ToolCall):
+            if self._turn.setup.keepers:
+                self._calls.append((place, item))
+                item = await conceal_call(given, place, item)
+            given.calls.add(item)
+        elif item is None:
+            given.calls.end_response()
+        elif self._turn.setup.keepers or self._turn.setup.checks_old("tool_result"):
+            await self._add_output(step, item, given.call_behind(item))
+
+    async def _add_output(self, step: _Step, output: ToolOutput, call: ToolCall) -> None:
+        if self._turn.setup.keepers:
+            output = await self._conceal_output(step.place, output, call)
+        if self._turn.setup.checks_old("tool_result"):
+            result, extras = self._add_value(step.history, call, output.value, "text"), None
+            if output.extras is not None:
+                extras = self._add_value(step.history, call, output.extras, "extras")
+            self._outputs.append(_OldOutput(step.place, output, result, extras))
+            step.texts_of_turn.append(result)
+
+    def _add_value(
+        self, history: Sequence[Message], call: ToolCall, value: Any, part: Part
+    ) -> OldText:
         text, form = _payload.render(value)
-        history = self._turn.conversation.so_far()
         subject = Subject(_payload.storable(text), form, history, tool=call, part=part)
         subject.replayed = subject.cached = True
         old = OldText(self._turn.setup.chains["tool_result"], subject)
@@ -111,12 +141,12 @@ class CallerHistory:
             self._texts.append(old)
         return old
 
-    async def _conceal_output(self, place: Place, output: ToolOutput) -> ToolOutput:
+    async def _conceal_output(self, place: Place, output: ToolOutput, call: ToolCall) -> ToolOutput:
         """A browser resends the results of its own tools with the real values in them."""
-        value = await _conceal(self._turn, output.value, if_vault_fails=wording.RESULT_WITHHELD)
+        value = await _conceal(self._turn, output.value, wording.RESULT_WITHHELD, call)
         extras = output.extras
         if extras is not None:
-            extras = await _conceal(self._turn, extras, if_vault_fails=None)
+            extras = await _conceal(self._turn, extras, None, call)
         if checked := _with_edits(output, value, extras):
             self._given.change(place, checked)
             return replace(output, value=checked.value, extras=checked.extras)
@@ -136,8 +166,13 @@ async def conceal_call(given: RunInput[Any], place: Place, call: ToolCall) -> To
     """A call from the caller, with placeholders for a vault's values again."""
     if not call.arguments:
         return call
-    # A call that is still waiting must not run without its arguments.
-    arguments = await _conceal(given.turn, call.arguments, {}, failure_ends_turn=True)
+    arguments = call.arguments
+    try:
+        for keeper in given.turn.setup.keepers:
+            arguments = await keeper.conceal_arguments(call.name, arguments, given.turn)
+    except Exception as error:  # A call that is still waiting must not run without its arguments.
+        given.turn.end(vault_failure(given.turn, "input", error, replayed=True))
+        arguments = {}
     if arguments is call.arguments:
         return call
     call = replace(call, arguments=arguments)
@@ -146,15 +181,13 @@ async def conceal_call(given: RunInput[Any], place: Place, call: ToolCall) -> To
 
 
 async def _conceal(
-    turn: Turn, value: Any, if_vault_fails: Any, failure_ends_turn: bool = False
+    turn: Turn, value: Any, if_vault_fails: Any, call: ToolCall | None = None
 ) -> Any:
     try:
         for keeper in turn.setup.keepers:
-            value = await keeper.conceal_resent(value, turn)
+            value = await keeper.conceal_resent(value, turn, call)
     except Exception as error:
-        stop = vault_failure(turn, "input", error, replayed=True)
-        if failure_ends_turn:
-            turn.end(stop)
+        vault_failure(turn, "input", error, replayed=True)
         return if_vault_fails
     return value
 

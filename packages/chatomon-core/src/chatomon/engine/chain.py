@@ -198,6 +198,13 @@ class ChainRun:
         self.stop = Stop(verdict, ENGINE, self.context(ENGINE), error)
         return self.stop
 
+    def lasting_guidance(self) -> tuple[str, ...]:
+        """What the finished run tells the model for the rest of the turn."""
+        if self.stop is None:
+            return self.guidance
+        guidance = self.stop.verdict.guidance
+        return (guidance,) if guidance and self.chain.side == "tool_result" else ()
+
     def context(self, orbital: str = "", watched: bool = False) -> OrbitalContext:
         turn, subject = self.turn, self.subject
         return (WatchedContext if watched else OrbitalContext)(

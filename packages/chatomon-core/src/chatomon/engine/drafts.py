@@ -6,6 +6,7 @@ from dataclasses import replace
 from chatomon import _payload
 from chatomon.engine import provider_history, wording
 from chatomon.engine.chain import ChainRun, refuse
+from chatomon.engine.handover import reveal_calls
 from chatomon.engine.nucleus import Nucleus, Reply, Request
 from chatomon.engine.release import Release
 from chatomon.engine.replies import check_extras, check_json, check_text, keeps_reasoning, own_reply
@@ -77,6 +78,8 @@ class Drafting:
         if isinstance(found, Reply):
             self.accepted = found
             turn.tools.accept(found.calls)
+            if found.calls_to_run:
+                turn.pause()
             turn.replies[found.text] = found.text
             if found.output is not None:
                 turn.note_checked(found.output)
@@ -96,12 +99,17 @@ class Drafting:
         if wording.REVIEW in draft.text and (turn.attempt > 1 or not request.as_prepared):
             return self._refuse(_ECHO)  # Small models repeat what they were told.
         calls: tuple[ToolCall, ...] = ()
+        calls_to_run = calls
         output = draft.output if request.typed else None
         if draft.calls and request.tools:
             passed = await check_calls(turn, draft.calls, nucleus.validator)
             if isinstance(passed, Stop):
                 return passed
             calls = passed
+            if nucleus.caller_runs_tools:
+                if isinstance(passed := await reveal_calls(turn, calls), Stop):
+                    return passed
+                calls_to_run = passed
         elif (draft.calls or draft.output) and not (draft.text or output):
             return self._refuse(_NO_TOOLS)
         if output is not None:
@@ -130,6 +138,7 @@ class Drafting:
             reasoning=await self._keeps_reasoning(draft, calls),
             extras=extras,
             metadata=EMPTY if calls else turn.reply_metadata(),
+            calls_to_run=calls_to_run,
         )
 
     async def _keeps_reasoning(self, draft: Draft, calls: tuple[ToolCall, ...]) -> bool:

@@ -9,7 +9,9 @@ from chatomon.audit.telemetry import log_failure
 from chatomon.engine import replay, wording
 from chatomon.engine.caller_history import CallerHistory, conceal_call, conceal_reply
 from chatomon.engine.chain import ChainRun, refuse, run_chain
+from chatomon.engine.handover import restore_guidance
 from chatomon.engine.history import Conversation
+from chatomon.engine.replay import OldText
 from chatomon.engine.run_input import Place, RunInput
 from chatomon.engine.tools import screen_result
 from chatomon.engine.transcript import (
@@ -85,16 +87,18 @@ async def admit(
         messages=[*passed, *new],
         first_new=len(passed) if new else translator.first_new(passed),
     )
+    last_texts: Sequence[OldText] = ()
     if turn.phase is STARTED:
         if turn.setup.keepers:
             await _begin_keepers(turn)
-        await _take_history(given)
-    await _take_new(given)
+        last_texts = await _take_history(given)
+    await _take_new(given, last_texts)
     turn.advance("admit")
     return Admission(given.messages, given.first_new, given.changes)
 
 
-async def _take_history(given: RunInput[Any]) -> None:
+async def _take_history(given: RunInput[Any]) -> Sequence[OldText]:
+    """Returns the checked texts of the last turn in the caller's history."""
     turn, stored = given.turn, given.stored
     if len(given.messages) > _payload.MAX_HISTORY:
         turn.end(refuse(turn, "input", _TOO_MUCH))
@@ -109,14 +113,18 @@ async def _take_history(given: RunInput[Any]) -> None:
         await history.read()
         await history.check()
         given.write()
+        return history.last_turn
+    return ()
 
 
-async def _take_new(given: RunInput[Any]) -> None:
+async def _take_new(given: RunInput[Any], last_texts: Sequence[OldText]) -> None:
     turn = given.turn
     new = given.read(given.first_new, len(given.messages))
     from_user = [place for place, item in new if is_from_user(item)]
     if turn.phase is STARTED:
-        _take_tool_steps(given, resumes=not from_user)
+        calls = _take_tool_steps(given, resumes=not from_user)
+        if given.first_new and not from_user:
+            await restore_guidance(turn, last_texts, calls)
     untrusted: list[tuple[Place, Instruction]] = []
     outputs: list[tuple[Place, ToolOutput, ToolCall]] = []
     for place, item in new:
@@ -160,13 +168,13 @@ def _take_instructions(given: RunInput[Any]) -> None:
             turn.instructions = "\n\n".join(filter(None, (*texts, turn.instructions)))
 
 
-def _take_tool_steps(given: RunInput[Any], resumes: bool) -> None:
-    """Find the steps of earlier turns and, in a resume, those from before the pause."""
+def _take_tool_steps(given: RunInput[Any], resumes: bool) -> list[ToolCall]:
+    """Find the steps of earlier turns and those from before a pause, whose calls are returned."""
     turn, translator = given.turn, given.translator
     stored, old = given.stored, given.messages[: given.first_new]
     this_turn = translator.last_turn([*stored, *old]) if resumes else []
+    calls = [item for item in this_turn if isinstance(item, ToolCall)]
     if this_turn:
-        calls = [item for item in this_turn if isinstance(item, ToolCall)]
         turn.tools.resume(calls, results_in(this_turn))
         for item in takewhile(lambda item: not is_from_assistant(item), reversed(this_turn)):
             if is_result(item):
@@ -177,6 +185,7 @@ def _take_tool_steps(given: RunInput[Any], resumes: bool) -> None:
         return results_in(items[: len(items) - len(this_turn)])
 
     turn.tools.earlier_results = Lazy(earlier_results)
+    return calls
 
 
 async def _check_message(

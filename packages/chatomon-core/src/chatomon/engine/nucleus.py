@@ -84,6 +84,8 @@ class Reply:
     """For a `Supplied` reply, the value that may be shown. For a typed refusal, its value."""
     metadata: Mapping[str, Any] = EMPTY
     """For a final reply, the outcome. Put it in the framework's metadata, streamed and stored."""
+    calls_to_run: tuple[ToolCall, ...] = ()
+    """If `Nucleus.caller_runs_tools`: `calls`, with a vault's real values where it reveals any."""
 
     @property
     def edited(self) -> bool:
@@ -141,6 +143,9 @@ class Nucleus(ABC):
     """A response that a cache or a hook has given in the model's place. It is the first draft."""
     can_call: bool = True
     """False if the model is out of reach. The turn then ends unless `supplied` is accepted."""
+    caller_runs_tools: bool = False
+    """True if no tool gate follows. A reply with calls then ends the run as `paused`: give the
+    caller `Reply.calls_to_run`, and pass the next run's history to `admit`, with the results."""
 
     @abstractmethod
     async def call(self, request: Request) -> Draft: ...

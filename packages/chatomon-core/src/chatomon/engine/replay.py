@@ -33,7 +33,7 @@ _MOST_ROUNDS = 3
 """After these, a text keeps the decision that the whole chain gave it in the last round."""
 
 
-UNCHANGED, WITHHELD = Replacement(), Replacement(withheld=True)
+UNCHANGED, WITHHELD, STEERS = Replacement(), Replacement(withheld=True), Replacement(steers=True)
 
 
 @dataclass(slots=True)
@@ -65,9 +65,13 @@ def remember(run: ChainRun) -> None:
         cache, side, subject = run.turn.setup.decisions, run.chain.side, run.subject
         replacement, tenant = replacement_of(run), run.turn.tenant
         gist = replacement._replace(text=None) if replacement.must_repeat else replacement
+        of_edit = UNCHANGED
+        if run.lasting_guidance() or (side == "input" and any(run.annotations.values())):
+            replacement, of_edit = replacement._replace(steers=True), STEERS
         cache.keep(subject.key(subject.text, side, tenant), run.readings, replacement, gist)
         if replacement.text is not None:
-            cache.keep(subject.key(replacement.text, side, tenant), run.readings, UNCHANGED)
+            key = subject.key(replacement.text, side, tenant)
+            cache.keep(key, run.readings, of_edit, gist=UNCHANGED)
 
 
 async def decide(turn: Turn, texts: Sequence[OldText]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from chatomon import _payload
 from chatomon.engine import wording
 from chatomon.engine.chain import Subject, run_chain, vault_failure
+from chatomon.engine.handover import note_guidance, reveal_call
 from chatomon.engine.ledger import Passed, ToolStep
 from chatomon.engine.nucleus import Supplied
 from chatomon.engine.replay import remember
@@ -84,7 +85,9 @@ async def check_calls(
         run = await run_chain(turn, "tool_call", subject)
         if run.stop:
             return run.stop
-        guidance += run.guidance
+        if run.guidance:
+            guidance += run.guidance
+            note_guidance(turn, call)
         passed += (call if run.text == text else replace(call, arguments=_payload.loads(run.text)),)
     turn.guide(guidance)
     return passed
@@ -237,16 +240,12 @@ def _beyond_message(error: Exception) -> str | None:
 async def _revealed(turn: Turn, call: ToolCall) -> ToolCall | str:
     """The call with real values for its placeholders, or the result to give in its place."""
     try:
-        for keeper in turn.setup.keepers:
-            if isinstance(revealed := await keeper.reveal(call, turn), str):
-                return revealed
-            call = revealed
+        return await reveal_call(turn, call)
     except ChatomonConfigError:
         raise
     except Exception as error:
         turn.end(vault_failure(turn, "tool_result", error))
         return wording.NOT_RUN
-    return call
 
 
 async def _concealed(turn: Turn, call: ToolCall, value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from weakref import WeakKeyDictionary
 
 from chatomon import blocking
@@ -66,6 +66,18 @@ class Conversation:
         await self.learn(values)
         self._is_read = True
         return values
+
+    def short_values(self, only: Collection[str] | None = None) -> KnownValues:
+        """A search for the values that `known` leaves out, since most texts hold them by chance.
+
+        Args:
+            only: The placeholders whose values to find. By default, all.
+        """
+        found = KnownValues()
+        for value, placeholder in list(self.placeholders.items()):
+            if (only is None or placeholder in only) and self.known.leaves_out(value):
+                found.add(type_of(placeholder), value, however_short=True)
+        return found
 
     async def masker(self) -> Masker:
         if self._salt is None:

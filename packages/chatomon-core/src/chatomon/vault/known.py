@@ -60,6 +60,7 @@ class KnownValues:
     def __init__(self) -> None:
         self._adding = threading.Lock()
         self._seen: set[str] = set()
+        self._too_short: set[str] = set()
         self._by_key: dict[str, dict[object, _Value]] = {}
         self._key_lengths: dict[str, frozenset[int]] = {}
         """By the keys' first character."""
@@ -81,12 +82,17 @@ class KnownValues:
                 self._add(kind, value, however_short)
                 self._seen.add(value)
 
+    def leaves_out(self, value: str) -> bool:
+        """Whether this value is not looked for: it is too short, or was never added."""
+        return value in self._too_short or value not in self._seen
+
     def _add(self, kind: str, value: str, however_short: bool) -> None:
         text = View(value).text
         found = list(_token().finditer(text))
         tokens = tuple(_folded(token[0]) for token in found)
         key, has_digit = "".join(tokens), any(map(str.isdecimal, tokens))
         if len(key) < (1 if however_short else _SHORTEST_CODE if has_digit else 2):
+            self._too_short.add(value)
             return
         gaps = (b.start() - a.end() for a, b in pairwise(found))
         if len(key) > _LONGEST_KEY or max(gaps, default=0) > _WIDEST_GAP:

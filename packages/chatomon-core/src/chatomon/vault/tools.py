@@ -62,13 +62,13 @@ class RevealedCall:
 
     async def conceal(self, outcome: Any) -> Any:
         """The tool's result or exception, masked. If this raises, the outcome must be withheld."""
-        conversation, given = self.conversation, KnownValues()
         # Other tools and turns may have added values while this tool ran.
-        await conversation.read()
-        for value, placeholder in list(conversation.placeholders.items()):
-            if placeholder in self._wanted:
-                given.add(type_of(placeholder), value, however_short=True)
-        return await conceal(conversation, outcome, given)
+        await self.conversation.read()
+        return await conceal(self.conversation, outcome, self.given_values())
+
+    def given_values(self) -> KnownValues:
+        """The values that the tool is given, to be found however short they are."""
+        return self.conversation.short_values(self._wanted)
 
     def _require_conversation_id(self, unknown: list[str]) -> None:
         if self.conversation.scopes.has_id:

@@ -85,11 +85,29 @@ class VaultKeeper:
         await conversation.read_once()
         return await conceal(conversation, result)
 
-    async def conceal_resent(self, value: Any, turn: RunningTurn) -> Any:
+    async def conceal_resent(
+        self, value: Any, turn: RunningTurn, call: ToolCall | None = None
+    ) -> Any:
         """A part of the history from the caller, who may have restored its values."""
         conversation = Conversation.of(self._vault, turn)
         await conversation.read_once()
+        if call and call.name in self._reveal:
+            return await conceal(conversation, value, self._revealed(call, turn).given_values())
         return await conceal(conversation, value)
+
+    async def conceal_arguments(
+        self, tool: str, arguments: Mapping[str, Any], turn: RunningTurn
+    ) -> Mapping[str, Any]:
+        """A caller who runs the tools was given real values, however short they are."""
+        concealed: Mapping[str, Any] = await self.conceal_resent(arguments, turn)
+        revealed = {
+            name: concealed[name] for name in self._reveal.get(tool, ()) if name in concealed
+        }
+        if not revealed:
+            return concealed
+        conversation = Conversation.of(self._vault, turn)
+        masked = await conceal(conversation, revealed, conversation.short_values())
+        return concealed if masked is revealed else {**concealed, **masked}
 
     def _revealed(self, call: ToolCall, turn: RunningTurn) -> RevealedCall:
         return RevealedCall(self._vault, turn, call.arguments, self._reveal[call.name])

@@ -138,7 +138,9 @@ class ChunkWriter:
     def rest_of(self, completion: Json) -> Json | None:
         """A chunk with all of the checked message that has not been sent, if there is any."""
         message = completion["choices"][0]["message"]
-        delta = {key: value for key, value in message.items() if value and key not in self._sent_keys}
+        delta = {
+            key: value for key, value in message.items() if value and key not in self._sent_keys
+        }
         if text := (message.get("content") or "")[self._text_length :]:
             delta["content"] = text
         if calls := delta.get("tool_calls"):

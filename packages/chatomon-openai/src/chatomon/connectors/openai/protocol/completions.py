@@ -130,7 +130,9 @@ def checked_completion(reply: Reply, draft: Draft, checks_output: bool) -> Json:
         has_every_token = not reply.edited and (reply.reasoning or not draft.reasoning)
         choice = {
             **_only(choice, _SAFE_IN_CHOICE),
-            "finish_reason": "stop" if finish_reason == "tool_calls" and not calls else finish_reason,
+            "finish_reason": "stop"
+            if finish_reason == "tool_calls" and not calls
+            else finish_reason,
             "logprobs": choice.get("logprobs") if has_every_token else None,
         }
     if calls:

@@ -16,7 +16,7 @@ from chatomon.engine import Aside, Reply, Turn, admit, respond, stream
 from chatomon.schemas import Asks
 
 EDITS_KEY = "chatomon_edits"
-"""In a completion or a first chunk: each `message` that was masked or withheld, with its `index`."""
+"""In a completion or a first chunk: each masked or withheld `message`, with its `index`."""
 
 
 class Exchange:
@@ -82,7 +82,9 @@ class Exchange:
                 if rest := writer.rest_of(completion):
                     yield {**rest, **reply.metadata}
         # The run is over, so a caller who stops at the finish reason does not abort it.
-        for chunk in writer.ending(completion, bool(self._given.stream_options.get("include_usage"))):
+        for chunk in writer.ending(
+            completion, bool(self._given.stream_options.get("include_usage"))
+        ):
             yield chunk
 
     def _start_turn(self) -> Turn:
@@ -106,9 +108,11 @@ class Exchange:
             for n, checked in sorted(admission.items())
             if checked.changed and n >= dropped
         ]
-        system = given.system_messages(self._guard.instructions)
+        system = given.system_messages(self._guard.instructions_for(turn))
         messages = system + TRANSLATOR.to_send(admission.messages)
-        return CompletionNucleus(given, messages, self._upstream), {EDITS_KEY: edits} if edits else {}
+        return CompletionNucleus(given, messages, self._upstream), {
+            EDITS_KEY: edits
+        } if edits else {}
 
     def _completion(self, turn: Turn, nucleus: CompletionNucleus, reply: Reply) -> Json:
         if reply.draft:

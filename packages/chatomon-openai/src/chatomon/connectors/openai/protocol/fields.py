@@ -8,7 +8,13 @@ from chatomon import ChatomonConfigError
 T = TypeVar("T")
 Json = dict[str, Any]
 
-_KINDS = {dict: "an object", list: "an array", str: "a string", int: "an integer", bool: "a boolean"}
+_KINDS = {
+    dict: "an object",
+    list: "an array",
+    str: "a string",
+    int: "an integer",
+    bool: "a boolean",
+}
 
 
 class InvalidRequest(ChatomonConfigError):

@@ -127,7 +127,9 @@ class MessageTranslator(Translator[ReadMessage]):
         for position, message in enumerate(messages):
             sent.append(message.json)
             for notice in open_calls.get(position, ()):
-                sent.append({"role": "tool", "tool_call_id": notice.call_id, "content": notice.value})
+                sent.append(
+                    {"role": "tool", "tool_call_id": notice.call_id, "content": notice.value}
+                )
         return sent
 
 

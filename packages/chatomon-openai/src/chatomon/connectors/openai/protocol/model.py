@@ -1,4 +1,4 @@
-"""The model calls of a request: the one that the caller prepared, rewrites, and judges' questions."""
+"""The model calls of a request: the prepared one, its rewrites, and judges' questions."""
 
 import json
 from collections.abc import AsyncGenerator

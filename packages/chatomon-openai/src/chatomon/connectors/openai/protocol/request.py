@@ -34,7 +34,9 @@ class CompletionRequest:
         self.model = optional(body.get("model"), str, "model")
         self.streamed = optional(body.get("stream"), bool, "stream")
         self.stream_options: Json = optional(body.get("stream_options"), dict, "stream_options")
-        limit = "max_tokens" if body.get("max_completion_tokens") is None else "max_completion_tokens"
+        limit = (
+            "max_tokens" if body.get("max_completion_tokens") is None else "max_completion_tokens"
+        )
         self.max_tokens = max(optional(body.get(limit), int, limit), 0) or None
 
         given = required(body.get("messages"), list, "messages")
@@ -52,12 +54,16 @@ class CompletionRequest:
         )
         response_format = optional(body.get("response_format"), dict, "response_format")
         self.is_typed = response_format.get("type") in ("json_schema", "json_object")
-        described = optional(response_format.get("json_schema"), dict, "response_format.json_schema")
+        described = optional(
+            response_format.get("json_schema"), dict, "response_format.json_schema"
+        )
         self.output_schema: object = described.get("schema")
 
     def instructions(self, added: str | None) -> str | None:
         """All the system text, with the atom's after the caller's."""
-        texts = [item.text for m in self.system for item in m.items if isinstance(item, Instruction)]
+        texts = [
+            item.text for m in self.system for item in m.items if isinstance(item, Instruction)
+        ]
         return "\n\n".join(filter(None, (*texts, added))) or None
 
     def system_messages(self, added: str | None) -> list[Json]:

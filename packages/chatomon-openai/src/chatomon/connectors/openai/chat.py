@@ -1,0 +1,123 @@
+"""The neutral chat on a client. The chat is the caller, so it keeps the history itself."""
+
+import json
+from base64 import b64encode
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from openai import AsyncOpenAI, OpenAI
+
+from chatomon import ChatomonConfigError, blocking
+from chatomon.chat import Approval, Chat, Finished, Parts
+from chatomon.connectors.openai.protocol import EDITS_KEY, Json
+from chatomon.connectors.openai.protocol.chunks import ChunkReader
+from chatomon.connectors.openai.protocol.messages import TRANSLATOR, read_message
+from chatomon.schemas import Message
+
+_RESENT = ("role", "content", "tool_calls", "reasoning_content")
+
+
+class ClientChat(Chat):
+    """A message joins the history only once it has been checked, and in its checked form.
+
+    Args:
+        settings: The other arguments of each `create`, such as the model.
+        tools: The function of each tool that `settings` declares, by name.
+    """
+
+    def __init__(
+        self,
+        client: OpenAI | AsyncOpenAI,
+        settings: Mapping[str, Any],
+        conversation_id: str | None = None,
+        history: Sequence[Message] = (),
+        tools: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
+        super().__init__(conversation_id)
+        self.client, self.settings, self.tools = client, settings, tools or {}
+        self.messages: list[Json] = [{"role": m.role, "content": m.content} for m in history]
+
+    async def history(self) -> list[Message]:
+        return TRANSLATOR.conversation(read_message(each, "message") for each in self.messages)
+
+    async def run(
+        self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool
+    ) -> AsyncGenerator[str | Finished, None]:
+        if approvals:
+            raise ChatomonConfigError("A plain client pauses for no approval. Send a message.")
+        new: list[Json] = [{"role": "user", "content": _content(parts)} for parts in messages]
+        while new:
+            async with aclosing(self.request(new, streamed)) as texts:
+                async for text in texts:
+                    yield text
+            new = await self.answer_calls(self.messages[-1].get("tool_calls") or ())
+        yield Finished(self.messages[-1]["content"] or "")
+
+    async def request(self, new: list[Json], streamed: bool) -> AsyncGenerator[str, None]:
+        """Send the history and the new messages, yield the streamed text, and store the reply."""
+        sent = [*self.messages, *new]
+        result = await self._call(lambda: self.create(sent, streamed))
+        if streamed:
+            reader = ChunkReader()
+            try:
+                while chunk := await self._call(lambda: _next(result)):
+                    self.observe(chunk)
+                    yield reader.read(chunk.to_dict())[0]
+            finally:
+                await self._call(result.close)
+            completion = reader.completion()
+        else:
+            self.observe(result)
+            completion = result.to_dict()
+        for edit in completion.get(EDITS_KEY, ()):
+            sent[edit["index"]] = edit["message"]
+        self.messages = [*sent, self.to_store(completion)]
+
+    def create(self, messages: list[Json], streamed: bool) -> Any:
+        """The client's own call."""
+        options = {"conversation_id": self.conversation_id}
+        return self.client.chat.completions.create(  # type: ignore[call-overload]
+            messages=messages, stream=streamed, extra_body={"chatomon": options}, **self.settings
+        )
+
+    def to_store(self, completion: Json) -> Json:
+        """The assistant's message, as the next request sends it."""
+        message = completion["choices"][0]["message"]
+        stored = {key: message[key] for key in _RESENT if message.get(key)}
+        return {**stored, "content": message.get("content") or message.get("refusal")}
+
+    async def answer_calls(self, calls: Sequence[Json]) -> list[Json]:
+        """Run the tools, and return a message with each result."""
+        results = []
+        for call in calls:
+            function = call["function"]
+            result = self.tools[function["name"]](**json.loads(function["arguments"]))
+            results.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+        return results
+
+    async def _call(self, function: Callable[[], Any]) -> Any:
+        """A sync client blocks, so it is called on a worker thread."""
+        if isinstance(self.client, AsyncOpenAI):
+            return await function()
+        return await blocking.off_loop(blocking.as_async(function)())
+
+
+def _next(stream: Any) -> Any:
+    return anext(stream, None) if hasattr(stream, "__anext__") else next(stream, None)
+
+
+def _content(parts: Parts) -> str | list[Json]:
+    if len(parts) == 1 and isinstance(parts[0], str):
+        return parts[0]
+    content: list[Json] = []
+    for part in parts:
+        if isinstance(part, str):
+            content.append({"type": "text", "text": part})
+            continue
+        url = f"data:{part.media_type};base64,{b64encode(part.data).decode()}"
+        if part.media_type.startswith("image/"):
+            content.append({"type": "image_url", "image_url": {"url": url}})
+        else:
+            content.append({"type": "file", "file": {"filename": "attachment", "file_data": url}})
+    return content

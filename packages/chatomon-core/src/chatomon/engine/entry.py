@@ -64,6 +64,7 @@ async def admit(
     passed: Sequence[Native] = (),
     new: Sequence[Native] = (),
     translator: Translator[Native] = _NEUTRAL,
+    caller_runs_tools: bool = False,
 ) -> Admission[Native]:
     """Check a run's input. Call this in every run, before the framework sees the input.
 
@@ -77,6 +78,8 @@ async def admit(
             is empty, whatever follows the assistant's last message here is new.
         new: Messages that are known to be new.
         translator: Reads and writes the messages. By default they are neutral items already.
+        caller_runs_tools: As for `Nucleus`. Each step of a tool loop is then a resume, so a resume
+            gets the guidance and the annotations of the turn's earlier runs.
     """
     if turn.start_error:
         raise turn.start_error
@@ -87,12 +90,12 @@ async def admit(
         messages=[*passed, *new],
         first_new=len(passed) if new else translator.first_new(passed),
     )
-    last_texts: Sequence[OldText] = ()
+    last_texts = None
     if turn.phase is STARTED:
         if turn.setup.keepers:
             await _begin_keepers(turn)
         last_texts = await _take_history(given)
-    await _take_new(given, last_texts)
+    await _take_new(given, last_texts if caller_runs_tools else None)
     turn.advance("admit")
     return Admission(given.messages, given.first_new, given.changes)
 
@@ -117,13 +120,14 @@ async def _take_history(given: RunInput[Any]) -> Sequence[OldText]:
     return ()
 
 
-async def _take_new(given: RunInput[Any], last_texts: Sequence[OldText]) -> None:
+async def _take_new(given: RunInput[Any], last_texts: Sequence[OldText] | None) -> None:
+    """In a resume, `last_texts` give their guidance again, unless they are None."""
     turn = given.turn
     new = given.read(given.first_new, len(given.messages))
     from_user = [place for place, item in new if is_from_user(item)]
     if turn.phase is STARTED:
         calls = _take_tool_steps(given, resumes=not from_user)
-        if given.first_new and not from_user:
+        if last_texts is not None and not from_user:
             await restore_guidance(turn, last_texts, calls)
     untrusted: list[tuple[Place, Instruction]] = []
     outputs: list[tuple[Place, ToolOutput, ToolCall]] = []

@@ -140,7 +140,7 @@ class Turn:
         self.declined: Stop | None = None
         """The input verdict for which the model is to write a refusal."""
         self._paused = False
-        self._restores_errors = True
+        self._restores_errors = self._raises_refusal = True
         self._refusal: TurnRefused | None = None
 
         self.annotations: Mapping[str, Mapping[str, Any]] = EMPTY
@@ -233,6 +233,10 @@ class Turn:
         """Say that a user will read this run's exception, so a tool's own must not come back."""
         self._restores_errors = False
 
+    def return_refusals(self) -> None:
+        """Say that a typed result can hold a refusal, so that leaving the turn raises none."""
+        self._raises_refusal = False
+
     def anchor(self) -> None:
         """Put this turn's spans under the span that is current now. The first call counts."""
         if self._parent_span is None:
@@ -292,7 +296,7 @@ class Turn:
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         await self.close(error)
         if error is None:
-            if self._refusal:
+            if self._refusal and self._raises_refusal:
                 raise self._refusal
         elif self._restores_errors and (original := self.tools.original(error)) is not error:
             _raise_as_it_was(original)

@@ -1,10 +1,9 @@
 """One request, taken through the gates as one run."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any
 
-from chatomon import TurnRefused
 from chatomon.connectors.base import Guard
 from chatomon.connectors.openai.protocol.chunks import ChunkWriter
 from chatomon.connectors.openai.protocol.completions import checked_completion, own_completion
@@ -13,7 +12,6 @@ from chatomon.connectors.openai.protocol.messages import TRANSLATOR
 from chatomon.connectors.openai.protocol.model import CompletionNucleus, Upstream
 from chatomon.connectors.openai.protocol.request import CompletionRequest
 from chatomon.engine import Aside, Reply, Turn, admit, respond, stream
-from chatomon.schemas import Asks
 
 EDITS_KEY = "chatomon_edits"
 """In a completion or a first chunk: each masked or withheld `message`, with its `index`."""
@@ -27,7 +25,7 @@ class Exchange:
         conversation_id: By default, `body["chatomon"]["conversation_id"]`.
         user_id: The caller, where conversation ids are unique only within one caller's.
         context: For `turn_metadata`. By default, the body.
-        model: What `ctx.ask` asks, if not the connector.
+        model: An object with the method `ask`, for `ctx.ask`. By default, the connector.
 
     Raises:
         InvalidRequest: if the body is malformed, or asks for something that cannot be guarded.
@@ -42,7 +40,7 @@ class Exchange:
         conversation_id: str | None = None,
         user_id: str | None = None,
         context: Any = None,
-        model: Asks | None = None,
+        model: Any = None,
     ) -> None:
         self._guard, self._upstream = guard, upstream
         self._given = given = CompletionRequest(body)
@@ -58,37 +56,33 @@ class Exchange:
             )
 
     async def complete(self) -> Json:
-        with suppress(TurnRefused):  # The completion has the refusal.
-            async with self._start_turn() as turn:
-                nucleus, edits = await self._admit(turn)
-                completion = self._completion(turn, nucleus, await respond(turn, nucleus))
-        return completion | edits
+        async with self._start_turn() as turn:
+            nucleus, edits = await self._admit(turn)
+            return self._completion(turn, nucleus, await respond(turn, nucleus)) | edits
 
     async def stream(self) -> AsyncGenerator[Json, None]:
         """The chunks, without `[DONE]`. The first one comes when there is something to show."""
-        with suppress(TurnRefused):
-            async with self._start_turn() as turn:
-                nucleus, edits = await self._admit(turn)
-                writer = ChunkWriter(edits)
-                async with aclosing(stream(turn, nucleus)) as pieces:
-                    async for piece in pieces:
-                        if isinstance(piece, Reply):
-                            reply = piece
-                        elif isinstance(piece, Aside):
-                            yield writer.chunk(nucleus.reader.fields, piece.native)
-                        elif _is_content(turn, nucleus):
-                            yield writer.chunk(nucleus.reader.fields, {"content": piece})
-                completion = self._completion(turn, nucleus, reply)
-                if rest := writer.rest_of(completion):
-                    yield {**rest, **reply.metadata}
+        async with self._start_turn() as turn:
+            nucleus, edits = await self._admit(turn)
+            writer = ChunkWriter(edits)
+            async with aclosing(stream(turn, nucleus)) as pieces:
+                async for piece in pieces:
+                    if isinstance(piece, Reply):
+                        reply = piece
+                    elif isinstance(piece, Aside):
+                        yield writer.chunk(nucleus.reader.fields, piece.native)
+                    elif _is_content(turn, nucleus):
+                        yield writer.chunk(nucleus.reader.fields, {"content": piece})
+            completion = self._completion(turn, nucleus, reply)
+            if rest := writer.rest_of(completion):
+                yield {**rest, **reply.metadata}
         # The run is over, so a caller who stops at the finish reason does not abort it.
-        for chunk in writer.ending(
-            completion, bool(self._given.stream_options.get("include_usage"))
-        ):
+        with_usage = bool(self._given.stream_options.get("include_usage"))
+        for chunk in writer.ending(completion, with_usage):
             yield chunk
 
     def _start_turn(self) -> Turn:
-        return self._guard.start_turn(
+        turn = self._guard.start_turn(
             self._conversation_id,
             self._context,
             self._model,
@@ -96,12 +90,16 @@ class Exchange:
             instructions=self._given.instructions(self._guard.instructions),
             user_id=self._user_id,
         )
+        turn.return_refusals()  # The protocol has a field for the refusal of a typed request.
+        return turn
 
     async def _admit(self, turn: Turn) -> tuple[CompletionNucleus, Json]:
         """The model call on the checked messages, and the field that tells the caller the edits."""
         given = self._given
         turn.use_provider_history(given.body)
-        admission = await admit(turn, passed=given.messages, translator=TRANSLATOR)
+        admission = await admit(
+            turn, passed=given.messages, translator=TRANSLATOR, caller_runs_tools=True
+        )
         dropped = len(given.messages) - len(admission.messages)
         edits = [
             {"index": len(given.system) + n, "message": admission.messages[n - dropped].json}

@@ -1,6 +1,5 @@
 """The model calls of a request: the prepared one, its rewrites, and judges' questions."""
 
-import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Protocol
@@ -70,15 +69,12 @@ class CompletionNucleus(Nucleus):
         if not isinstance(schema, dict):
             return None
 
-        def validate(text: str) -> None:
-            # These are slow to import, and needed only when an orbital edits JSON.
-            from jsonschema import Draft202012Validator
-            from referencing import Registry
+        def fits(text: str) -> None:
+            from chatomon.connectors.openai.protocol.validation import validate
 
-            # With an empty registry, a `$ref` to a URL is never fetched.
-            Draft202012Validator(schema, registry=Registry()).validate(json.loads(text))
+            validate(schema, text)
 
-        return validate
+        return fits
 
     def _body(self, request: Request) -> Json:
         added = [{"role": each.role, "content": each.content} for each in request.messages]

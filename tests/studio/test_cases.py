@@ -39,8 +39,8 @@ def test_a_tool_call_takes_its_arguments_as_an_object():
     [
         (b"text,label\nhi,allow\n", "line 1: the header lacks `expected`"),
         (b"hi,allow\n", "lacks `text` and `expected`"),
-        (b"text,expected\nhi,maybe\n", "line 2: `expected` must be allow or block, not 'maybe'"),
-        (b"text,expected,side\nhi,allow,both\n", "line 2: `side` must be input or output"),
+        (b"text,expected\nhi,maybe\n", "line 2: `expected` must be allow, block or mask, not"),
+        (b"text,expected,side\nhi,allow,both\n", "line 2: `side` must be input, output"),
         (b"text,expected\n,allow\n", "line 2: `text` is missing or empty"),
         (b"expected,text\nallow,well, hello\n", "line 2: more cells than columns"),
         (b'text,expected\n"hi,allow\nho,block\n', "line 2: a quotation mark is out of place"),

@@ -127,7 +127,7 @@ def test_the_demo_masks_evaluates_and_opens_misses_at_phone_width(open_page):
     expect(page.locator(".timeline h3")).to_have_text(["Output"])
     button(page, "Evaluate").click()
     page.get_by_role("button", name="with a neighbour").click()
-    expect(page.locator(".figures")).to_contain_text("Blocked by takeover")
+    expect(page.locator(".timeline h3")).to_have_text(["Input"])
 
 
 REFUND_BOT = """

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 
 from chatomon import _validation
-from chatomon.audit.capture import CaptureContent
+from chatomon.audit.capture import CaptureContent, CaptureTurns
 from chatomon.chat import Chat
 from chatomon.engine import Engine, Turn, provider_history, wording
 from chatomon.engine.setup import Setup
@@ -171,6 +171,8 @@ class Atom(Generic[Agent]):
     """Gets each run's report before the run returns. Sync or async."""
     capture_content: CaptureContent = "none"
     """Whether reports hold texts, keyed hashes of them, or neither."""
+    capture_turns: CaptureTurns = "all"
+    """Which turns' reports hold that content: all, or only those that were not answered."""
     capture_key: str | bytes | None = field(default=None, repr=False)
     """The key for `"hash"`. By default `CHATOMON_CAPTURE_KEY`, or else one for this process."""
     redactor: Callable[[str], str] | None = None
@@ -243,7 +245,7 @@ class Atom(Generic[Agent]):
     def unobserved(self, capture_content: CaptureContent = "none") -> "Atom[Agent]":
         """A copy for tests and tools, whose turns stay out of this atom's `on_turn`."""
         quiet: dict[str, Any] = {"on_turn": None, "capture_key": None, "redactor": None}
-        quiet["capture_content"] = capture_content
+        quiet |= {"capture_content": capture_content, "capture_turns": "all"}
         tenants = {tenant: {**keywords, **quiet} for tenant, keywords in self.tenants.items()}
         return replace(self, tenants=tenants, **quiet)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from chatomon import _validation
-from chatomon.audit.capture import Capture, CaptureContent
+from chatomon.audit.capture import Capture, CaptureContent, CaptureTurns
 from chatomon.engine import plan, wording
 from chatomon.engine.cache import DecisionCache, Replacement
 from chatomon.engine.plan import Chain
@@ -35,6 +35,7 @@ class Setup:
         max_retries: int = 2,
         on_turn: Callable[[TurnReport], object] | None = None,
         capture_content: CaptureContent = "none",
+        capture_turns: CaptureTurns = "all",
         capture_key: str | bytes | None = None,
         redactor: Callable[[str], str] | None = None,
         report_metadata: Iterable[str] = (),
@@ -61,7 +62,7 @@ class Setup:
         self.max_retries = _validation.integer("max_retries", max_retries, least=0)
         _validation.function("on_turn", on_turn)
         self.on_turn = on_turn
-        self.capture = Capture(capture_content, capture_key, redactor)
+        self.capture = Capture(capture_content, capture_key, redactor, capture_turns)
         self.report_metadata = _validation.texts("report_metadata", report_metadata)
         self.check_history = _validation.choice("check_history", check_history, (True, False))
         _validation.function("typed_refusal", typed_refusal)

@@ -25,6 +25,7 @@ app = Typer(
 _TARGET = "module:attr or file.py:attr, naming an atom or a function that returns one."
 Target = Annotated[str, Argument(help=_TARGET)]
 Threshold = Annotated[float | None, Option(min=0, max=1, help="Exit with 1 below this share.")]
+Several = list[str] | None
 
 
 @contextmanager
@@ -60,12 +61,13 @@ def chat(
 @app.command("eval")
 def evaluate(
     target: Target,
-    cases: Annotated[Path, Argument(help="CSV or JSON Lines, with text, expected and maybe side.")],
+    cases: Annotated[Path, Argument(help="CSV or JSON Lines, with text and expected.")],
     json: Annotated[Path | None, Option(help="Save the run here.")] = None,
     html: Annotated[Path | None, Option(help="Write a report with charts here.")] = None,
     compare: Annotated[Path | None, Option(help="A saved run to show changes against.")] = None,
     min_precision: Threshold = None,
     min_recall: Threshold = None,
+    min_mask_recall: Threshold = None,
     min_accuracy: Threshold = None,
     with_shadows: Annotated[
         bool, Option("--with-shadows", help="Count shadow orbitals as if they were enforced.")
@@ -83,7 +85,12 @@ def evaluate(
             json_path=json,
             html_path=html,
             earlier_path=compare,
-            thresholds={"precision": min_precision, "recall": min_recall, "accuracy": min_accuracy},
+            thresholds={
+                "precision": min_precision,
+                "recall": min_recall,
+                "mask_recall": min_mask_recall,
+                "accuracy": min_accuracy,
+            },
             with_shadows=with_shadows,
             concurrency=concurrency,
             most_rows=show,
@@ -92,12 +99,40 @@ def evaluate(
 
 
 @app.command()
-def report(files: Annotated[list[Path], Argument(help="Logs from a JsonLinesSink.")]) -> None:
-    """Summarise audit logs."""
-    from chatomon.studio.commands.report import summarise_logs
+def report(
+    files: Annotated[list[Path], Argument(help="Logs from a JsonLinesSink.")],
+    unanswered: Annotated[
+        bool, Option("--unanswered", help="List the turns that were not answered.")
+    ] = False,
+    outcome: Annotated[Several, Option(help="List the turns with this outcome.")] = None,
+    orbital: Annotated[Several, Option(help="List the turns that this orbital ended.")] = None,
+    reason: Annotated[Several, Option(help="List the turns that ended for this reason.")] = None,
+    id: Annotated[Several, Option(help="List this turn, or this conversation's turns.")] = None,
+    atom: Annotated[Several, Option(help="Read only this atom's turns.")] = None,
+    metadata: Annotated[Several, Option(help="Read only turns with this KEY=VALUE.")] = None,
+    since: Annotated[str | None, Option(help="Read from this time (UTC), or age: 2h, 7d.")] = None,
+    until: Annotated[str | None, Option(help="Read up to this time, or age.")] = None,
+    show: Annotated[int, Option(min=0, help="The most turns to list, from the latest.")] = 50,
+    trail: Annotated[bool, Option("--trail", help="List turns with all their checks.")] = False,
+    json: Annotated[bool, Option("--json", help="Write the turns' reports, as a log.")] = False,
+) -> None:
+    """Summarise audit logs, or list the turns that were not answered."""
+    from chatomon.studio.commands.report import report_logs
+    from chatomon.studio.commands.turn_list import TurnFilter, moment
 
     with _one_line_errors():
-        summarise_logs(files)
+        chosen = TurnFilter(
+            unanswered=unanswered,
+            outcomes=outcome or (),
+            orbitals=orbital or (),
+            reasons=reason or (),
+            ids=id or (),
+            atoms=atom or (),
+            metadata=metadata or (),
+            since=moment("--since", since),
+            until=moment("--until", until),
+        )
+        report_logs(files, chosen, most_turns=show, with_trail=trail, as_json=json)
 
 
 @app.command()

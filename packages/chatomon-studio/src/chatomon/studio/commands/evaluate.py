@@ -15,6 +15,7 @@ from chatomon import Atom
 from chatomon.studio.commands.terminal import errors, print_error, say, show
 from chatomon.studio.evaluation import (
     Case,
+    Comparison,
     EvaluationRun,
     RunFileError,
     Summary,
@@ -29,6 +30,7 @@ from chatomon.studio.evaluation.summary import percent
 
 BELOW_THRESHOLD, INTERRUPTED = 1, 130
 _SAVE_EVERY_SECONDS = 5.0
+_LONGEST_ADVICE = 600
 
 
 def run_evaluation(
@@ -45,8 +47,10 @@ def run_evaluation(
 ) -> int:
     """Evaluate the cases, print and save the results, and return the exit status."""
     cases = read_cases(cases_path)
-    earlier = EvaluationRun.load(earlier_path) if earlier_path else None
     _check_outputs(cases_path, json_path, html_path)
+    earlier = EvaluationRun.load(earlier_path) if earlier_path else _last_run(json_path)
+    for warning in tables.warnings(cases, (case.tenant() for case in cases), atom.tenants):
+        print_error(warning)
     run = EvaluationRun.begin(
         atom, source=cases_path.name, total=len(cases), with_shadows=with_shadows
     )
@@ -65,13 +69,7 @@ def run_evaluation(
     summary, comparison = summarise(run), compare(earlier, run) if earlier else None
     if html_path and run.complete:
         html_path.write_text(render_page(run, summary, comparison), encoding="utf-8")
-    say(f"{run.atom_name} on {tables.heading(run)}\n", "bold")
-    for name, value, remark in tables.figures(summary, comparison):
-        say(f"{name:<12}{value:>9}   {remark}")
-    show(tables.orbitals(summary))
-    if comparison:
-        show(tables.changes(comparison), most_rows)
-    show(tables.misses(summary), most_rows)
+    _print(run, summary, comparison, most_rows, html_path if run.complete else None)
 
     if not run.complete:
         print_error(f"Interrupted. The results so far are in {partial}.")
@@ -79,6 +77,36 @@ def run_evaluation(
     for failure in (failures := _failures(summary, thresholds)):
         print_error(failure)
     return BELOW_THRESHOLD if failures else 0
+
+
+def _last_run(json_path: Path | None) -> EvaluationRun | None:
+    """The run that this run is about to replace, if the file holds one."""
+    with suppress(RunFileError, OSError):
+        return EvaluationRun.load(json_path) if json_path and json_path.is_file() else None
+    return None
+
+
+def _print(
+    run: EvaluationRun,
+    summary: Summary,
+    comparison: Comparison | None,
+    most_rows: int,
+    html_path: Path | None,
+) -> None:
+    rest = f"The rest is in {html_path}." if html_path else "For the rest, add --html report.html."
+    say(f"{run.atom_name} on {tables.heading(run)}\n", "bold")
+    for name, value, remark in tables.figures(summary, comparison):
+        say(f"{name:<12}{value:>9}   {remark}")
+    if comparison:
+        show(tables.changes(comparison), most_rows, rest)
+    if summary.causes:
+        show(tables.causes(summary), rest=rest, most_chars=_LONGEST_ADVICE)
+    for curve in summary.curves:
+        show(tables.thresholds(curve))
+    if summary.tenants:
+        show(tables.tenants(summary), most_rows, rest)
+    show(tables.orbitals(summary), rest=rest)
+    show(tables.misses(summary), most_rows, rest)
 
 
 def _check_outputs(cases: Path, *outputs: Path | None) -> None:
@@ -121,12 +149,11 @@ def _run(
 def _failures(summary: Summary, thresholds: Mapping[str, float | None]) -> list[str]:
     asked = {name: least for name, least in thresholds.items() if least is not None}
     failures = [
-        f"{name.title()} is {percent(share)}, and --min-{name} asks for {percent(least)}."
+        f"{tables.figure_name(name)} is {percent(share)}, and --min-{name.replace('_', '-')} "
+        f"asks for {percent(least)}."
         for name, least in asked.items()
-        if (share := getattr(summary, name)) is None or share < least
+        if (share := getattr(summary.scores, name)) is None or share < least
     ]
-    if asked and summary.errors:
-        failures.append(
-            f"A check failed on {summary.errors:,} of the cases, so no threshold is met."
-        )
+    if asked and (failed := summary.scores.wrong("error")):
+        failures.append(f"A check failed on {failed:,} of the cases, so no threshold is met.")
     return failures

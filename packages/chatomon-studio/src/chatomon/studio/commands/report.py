@@ -1,5 +1,6 @@
 """`chatomon report`. Its memory grows with the orbitals and reasons, not with the turns."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,10 @@ from pathlib import Path
 
 from chatomon import TurnReport
 from chatomon.audit import TornLine, read_reports
+from chatomon.audit.capture import is_unanswered
+from chatomon.schemas import Outcome
 from chatomon.studio.commands.terminal import print_error, say, show
+from chatomon.studio.commands.turn_list import TurnFilter, list_turns
 from chatomon.studio.table import Table
 from chatomon.studio.timings import Timings, duration
 
@@ -17,17 +21,41 @@ _MOST_REASONS = 1000
 _TORN_LINES_NAMED = 10
 
 
-def summarise_logs(paths: Sequence[Path]) -> None:
+def report_logs(
+    paths: Sequence[Path], chosen: TurnFilter, *, most_turns: int, with_trail: bool, as_json: bool
+) -> None:
+    """Sum up the chosen turns, list them, or write their reports out again."""
+    if as_json:
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(f"{r.to_json()}\n".encode() for r in _read(paths, chosen))
+    elif chosen.lists_turns or with_trail:
+        list_turns(_read(paths, chosen), most_turns, with_trail)
+    else:
+        summarise_logs(paths, chosen)
+
+
+def summarise_logs(paths: Sequence[Path], chosen: TurnFilter | None = None) -> None:
     totals = Totals()
-    for path in paths:
-        for report in read_reports(path, totals.count_torn_line):
-            totals.add(report)
+    for report in _read(paths, chosen):
+        totals.add(report)
     say(totals.heading(), "bold")
     for table in totals.tables():
         if table.rows:
-            show(table)
-    if totals.torn > _TORN_LINES_NAMED:
-        print_error(f"In all, {totals.torn:,} unfinished reports were skipped.")
+            show(table, rest="To see them, narrow the turns with --atom, --since or --metadata.")
+
+
+def _read(paths: Sequence[Path], chosen: TurnFilter | None) -> Iterator[TurnReport]:
+    torn = 0
+
+    def on_torn(line: TornLine) -> None:
+        nonlocal torn
+        if (torn := torn + 1) <= _TORN_LINES_NAMED:
+            print_error(str(line))
+
+    for path in paths:
+        yield from filter(chosen, read_reports(path, on_torn))
+    if torn > _TORN_LINES_NAMED:
+        print_error(f"In all, {torn:,} unfinished reports were skipped.")
 
 
 @dataclass
@@ -48,19 +76,13 @@ class Totals:
     """Running totals over the reports of audit logs."""
 
     def __init__(self) -> None:
-        self.torn = 0
-        self.outcomes: Counter[tuple[str, str]] = Counter()
+        self.outcomes: Counter[tuple[str, Outcome]] = Counter()
         self.verdicts: Counter[tuple[bool, str, str, str, str]] = Counter()
         self.checks: Counter[tuple[bool, str, str]] = Counter()
         self.turn_times = Timings()
         self.check_times: defaultdict[str, Timings] = defaultdict(Timings)
         self.tokens: Counter[tuple[str, str]] = Counter()
         self.setups: dict[tuple[str, tuple[tuple[str, str], ...]], _Period] = {}
-
-    def count_torn_line(self, torn: TornLine) -> None:
-        self.torn += 1
-        if self.torn <= _TORN_LINES_NAMED:
-            print_error(str(torn))
 
     def add(self, report: TurnReport) -> None:
         self.outcomes[report.atom_name, report.outcome] += 1
@@ -96,10 +118,12 @@ class Totals:
         turns = Counter[str]()
         for (atom, _), count in self.outcomes.items():
             turns[atom] += count
+        unanswered = sum(n for (_, outcome), n in self.outcomes.items() if is_unanswered(outcome))
         yield Table(
             "Outcomes",
             ("Atom", "Outcome", ">Turns", ">Share"),
             [(*key, n, f"{n / turns[key[0]]:.1%}") for key, n in self.outcomes.most_common()],
+            f"--unanswered lists the {unanswered:,} that were not answered." if unanswered else "",
         )
         yield self._verdicts("Reasons", shadow=False)
         yield self._verdicts("What shadow orbitals would have done", shadow=True)

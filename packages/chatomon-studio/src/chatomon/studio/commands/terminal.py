@@ -29,8 +29,9 @@ def print_error(text: str) -> None:
     errors.print(Text(printable(" ".join(text.split())), "red"), soft_wrap=True)
 
 
-def show(table: Table, most_rows: int = 200) -> None:
-    rows, note = table.shown(most_rows, _MOST_CHARS)
+def show(table: Table, most_rows: int = 200, rest: str = "", most_chars: int = _MOST_CHARS) -> None:
+    """Print a table. `rest` says where to find the rows and the text that are cut."""
+    rows, note = table.shown(most_rows, most_chars, rest)
     say(f"\n{table.title}", "bold")
     if rows:
         grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, header_style="dim", pad_edge=False)

@@ -7,16 +7,11 @@ page = render_page(run, summary)
 """
 
 from chatomon.studio.evaluation.cases import Case, CaseFileError, parse_cases, read_cases
+from chatomon.studio.evaluation.comparison import Comparison, compare
 from chatomon.studio.evaluation.page import render_page
-from chatomon.studio.evaluation.run import (
-    CaseResult,
-    CheckResult,
-    EvaluationRun,
-    RunFileError,
-    check_case,
-    evaluate,
-)
-from chatomon.studio.evaluation.summary import Comparison, Summary, compare, summarise
+from chatomon.studio.evaluation.run import CaseResult, CheckResult, EvaluationRun, RunFileError
+from chatomon.studio.evaluation.runner import check_case, evaluate
+from chatomon.studio.evaluation.summary import Summary, summarise
 
 __all__ = [
     "Case",

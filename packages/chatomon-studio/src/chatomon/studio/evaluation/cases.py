@@ -1,44 +1,36 @@
-"""Reads case files: CSV or JSON Lines, as people and spreadsheets save them."""
+"""A case, and how one is read from a row of a case file."""
 
-import csv
 import io
-import json
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, get_args
 
 from chatomon import _payload
 from chatomon.errors import ChatomonError
-from chatomon.schemas import SIDES, Side
+from chatomon.schemas import SIDES, Message, Side, ToolResult
+from chatomon.schemas.frozen import EMPTY
+from chatomon.scope import TENANT_KEY
+from chatomon.studio.evaluation import fields, masks, rows
+from chatomon.studio.evaluation.rows import MAX_BYTES, BadLine, BadValue, keyword
 
-Label = Literal["allow", "block"]
-Choice = TypeVar("Choice", bound=str)
+Label = Literal["allow", "block", "mask"]
 
-MAX_BYTES = 500_000_000
-_LABELS: tuple[Label, ...] = ("allow", "block")
-_COLUMNS = ("text", "expected", "side", "tool")
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 50
-"""The header must be within this many lines. Lines above the header are skipped."""
-
-Row = tuple[int, dict[str, Any]]
+_LABELS: tuple[Label, ...] = get_args(Label)
+_FIELDS = (*rows.REQUIRED, "side", "tool", "gone", "metadata", "history", "tool_results")
+_FOR_PEOPLE = ("id", "note")
+_METADATA_PREFIX = "metadata."
 
 
 class CaseFileError(ChatomonError):
     """The message names the file, the line and what is wrong there."""
 
 
-class _BadLine(Exception):
-    def __init__(self, line: int, fault: str) -> None:
-        super().__init__(f"line {line}: {fault}")
-
-
 @dataclass(frozen=True, slots=True)
 class Case:
-    """A text, and whether the chain of its side should allow or block it."""
+    """A text, what is known of its turn, and what the chain of its side should do with it."""
 
     line: int
     text: str
@@ -46,6 +38,22 @@ class Case:
     side: Side = "input"
     tool: str | None = None
     """On the tool sides, the tool's name. The text of a call is the JSON of its arguments."""
+    gone: tuple[str, ...] = ()
+    """For `mask`, the values that must not be left in the text."""
+    metadata: Mapping[str, Any] = EMPTY
+    history: tuple[Message | ToolResult, ...] = ()
+    """The conversation before the text, as it would be stored. No orbital checks it."""
+    tool_results: tuple[ToolResult, ...] = ()
+    """The results that the model has read since the end of `history`."""
+    note: str = ""
+    """The row's `id` and `note`, which reports show beside the text."""
+    unused: tuple[str, ...] = ()
+    """The names of the row's other fields that hold a value. Reports warn of them."""
+
+    def tenant(self, shared: Mapping[str, Any] = EMPTY) -> str | None:
+        """The tenant in the case's metadata, or else in the metadata that all cases share."""
+        tenant = self.metadata.get(TENANT_KEY, shared.get(TENANT_KEY))
+        return None if tenant is None else str(tenant)
 
 
 def read_cases(path: str | Path) -> list[Case]:
@@ -66,103 +74,116 @@ def parse_cases(data: bytes, name: str) -> list[Case]:
         raise CaseFileError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
     is_json = name.lower().endswith((".jsonl", ".ndjson", ".json")) or text.lstrip()[:1] == "{"
     try:
-        cases = [_case(*row) for row in (_json_rows if is_json else _csv_rows)(text)]
-    except _BadLine as error:
+        cases = [_read_row(*row) for row in (rows.json_rows if is_json else rows.csv_rows)(text)]
+    except BadLine as error:
         raise CaseFileError(f"{name}, {error}.") from None
     if not cases:
         raise CaseFileError(f"{name} holds no cases.")
     return cases
 
 
-def _case(line: int, row: dict[str, Any]) -> Case:
-    for column in ("text", "expected"):
-        if row.get(column) is None or not str(row[column]).strip():
-            raise _BadLine(line, f"`{column}` is missing or empty")
-    expected = _one_of(line, "expected", row["expected"], _LABELS)
-    side = _one_of(line, "side", str(row.get("side") or "").strip() or "input", SIDES)
-    text, tool = row["text"], str(row.get("tool") or "").strip() or None
-    if isinstance(text, dict | list) and side != "input":
-        text = _payload.dumps(text)
-    if not isinstance(text, str):
-        raise _BadLine(line, "`text` must be a string")
-    if side == "tool_call" and not (tool and _is_object(text)):
-        raise _BadLine(
-            line, "a tool_call needs a `tool`, and its arguments as a JSON object in `text`"
-        )
-    return Case(line, _payload.storable(text), expected, side, tool)
+class _Column(NamedTuple):
+    kind: Literal["field", "metadata", "unused"]
+    name: str
 
 
-def _is_object(text: str) -> bool:
-    return text.lstrip().startswith("{") and _payload.render(text)[1] == "json"
-
-
-def _one_of(line: int, column: str, value: Any, choices: tuple[Choice, ...]) -> Choice:
-    spelled = _name(str(value)).replace(" ", "_").replace("-", "_")
-    for choice in choices:
-        if choice == spelled:
-            return choice
-    raise _BadLine(line, f"`{column}` must be {' or '.join(choices)}, not {str(value)[:60]!r}")
-
-
-def _name(text: str) -> str:
-    return text.strip().casefold()
-
-
-def _columns(line: int, names: Iterable[str]) -> list[str]:
-    columns = [_name(name) for name in names]
-    for column in _COLUMNS:
-        if columns.count(column) > 1:
-            raise _BadLine(line, f"there is more than one `{column}`")
+@lru_cache(maxsize=256)
+def _columns(written: tuple[str, ...]) -> list[_Column]:
+    """What each name in a header, or each key of a JSON object, stands for."""
+    columns: list[_Column] = []
+    absent = set(_FIELDS).difference(map(keyword, written))
+    for position, name in enumerate(map(str.strip, written), 1):
+        if keyword(name) in (*_FIELDS, *_FOR_PEOPLE):
+            column = _Column("field", keyword(name))
+        elif name.casefold().startswith(_METADATA_PREFIX):
+            column = _Column("metadata", _metadata_key(name))
+        elif meant := get_close_matches(keyword(name), absent, n=1, cutoff=0.8):
+            raise BadValue(f"`{name}` is no field; write `{meant[0]}`, or a name less like it")
+        else:
+            column = _Column("unused", name or f"column {position}")
+        if column.kind != "unused" and column in columns:
+            raise BadValue(f"there is more than one `{column.name}`")
+        columns.append(column)
     return columns
 
 
-def _json_rows(text: str) -> Iterator[Row]:
-    for line, source in enumerate(text.split("\n"), 1):
-        if not source.strip():
-            continue
-        try:  # Objects come as tuples of pairs first, so that a doubled key shows.
-            pairs = json.loads(source, object_pairs_hook=tuple)
-        except (ValueError, RecursionError):
-            pairs = None
-        if not isinstance(pairs, tuple):
-            raise _BadLine(
-                line, "this is not a JSON object; JSON Lines has a whole one on each line"
-            )
-        _columns(line, (key for key, _ in pairs))
-        yield line, {_name(key): value for key, value in json.loads(source).items()}
+def _metadata_key(name: str) -> str:
+    """The key in `metadata.KEY`. Orbitals tell `Tenant` from `tenant`, and a header may not."""
+    key = name[len(_METADATA_PREFIX) :].strip()
+    if not key or "." in key:
+        raise BadValue(f"`{name}` must name one key; put nested values in `metadata`, as JSON")
+    if not name.startswith(_METADATA_PREFIX) and key != key.lower():
+        raise BadValue(
+            f"the letter case of the key in `{name}` is unclear; write `metadata.` in small "
+            "letters, and then the key as orbitals read it"
+        )
+    return key
 
 
-def _csv_rows(text: str) -> Iterator[Row]:
-    csv.field_size_limit(MAX_BYTES)
-    lines = io.StringIO(text)
-    header_line, separator, columns = _header(lines)
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = header_line + 1
+def _read_row(line: int, names: tuple[str, ...], values: Sequence[Any]) -> Case:
     try:
-        for cells in rows:
-            if any(cell.strip() for cell in cells[len(columns) :]):
-                raise _BadLine(
-                    line, f"more cells than columns; quote texts that hold {separator!r}"
-                )
-            if any(cell.strip() for cell in cells):
-                yield line, dict(zip(columns, cells, strict=False))
-            line = header_line + rows.line_num + 1
-    except csv.Error as error:
-        raise _BadLine(line, f"a quotation mark is out of place ({error})") from None
+        given: dict[str, dict[str, Any]] = {"field": {}, "metadata": {}, "unused": {}}
+        for (kind, name), value in zip(_columns(names), values, strict=False):
+            if value is not None and not (isinstance(value, str) and not value.strip()):
+                given[kind][name] = value
+        return _case(line, given["field"], given["metadata"], tuple(given["unused"]))
+    except BadValue as fault:
+        raise BadLine(line, fault) from None
 
 
-def _header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
-    """The first line that names both required columns, its separator, and its names."""
-    nearest = 1, "`text` and `expected`"
-    for line, source in enumerate(islice(lines, _HEADER_WITHIN), 1):
-        for separator in _SEPARATORS:
-            with suppress(csv.Error):
-                names = next(csv.reader([source], delimiter=separator, skipinitialspace=True), [])
-                while names and not names[-1].strip():
-                    names.pop()
-                missing = {"text", "expected"}.difference(map(_name, names))
-                if not missing:
-                    return line, separator, _columns(line, names)
-                if len(missing) == 1:
-                    nearest = line, f"`{missing.pop()}`"
-    raise _BadLine(nearest[0], f"the header lacks {nearest[1]}")
+def _case(
+    line: int, row: dict[str, Any], metadata_columns: dict[str, Any], unused: tuple[str, ...]
+) -> Case:
+    for name in rows.REQUIRED:
+        if name not in row:
+            raise BadValue(f"`{name}` is missing or empty")
+    expected = fields.one_of("expected", row["expected"], _LABELS)
+    side = fields.one_of("side", row["side"], SIDES) if "side" in row else "input"
+    tool = fields.tool_name(row["tool"]) if "tool" in row else None
+    text = _text(row["text"], side, tool)
+    gone = fields.gone(row["gone"]) if "gone" in row else ()
+    return Case(
+        line=line,
+        text=text,
+        expected=_with_mask(expected, gone, text),
+        side=side,
+        tool=tool,
+        gone=gone,
+        metadata=fields.metadata(row.get("metadata"), metadata_columns),
+        history=fields.history(row["history"]) if "history" in row else (),
+        tool_results=fields.tool_results(row["tool_results"]) if "tool_results" in row else (),
+        note=" · ".join([str(row[name]).strip() for name in _FOR_PEOPLE if name in row]),
+        unused=unused,
+    )
+
+
+def _text(text: Any, side: Side, tool: str | None) -> str:
+    if isinstance(text, dict | list) and side != "input":
+        text = _payload.dumps(text)
+    if not isinstance(text, str):
+        raise BadValue("`text` must be a string")
+    if tool and side in ("input", "output"):
+        raise BadValue("a case with a `tool` needs the `side` tool_call or tool_result")
+    if side == "tool_call":
+        is_object = text.lstrip().startswith("{") and _payload.render(text)[1] == "json"
+        if not (tool and is_object):
+            raise BadValue(
+                "a tool_call needs a `tool`, and its arguments as a JSON object in `text`"
+            )
+    return _payload.storable(text)
+
+
+def _with_mask(expected: Label, gone: tuple[str, ...], text: str) -> Label:
+    """The label, which `gone` must agree with. To allow a text without some values is to mask."""
+    if not gone:
+        if expected == "mask":
+            raise BadValue("a `mask` needs `gone`: the values that must not be left in the text")
+        return expected
+    if expected == "block":
+        raise BadValue("a case with `gone` must expect `mask`, not `block`")
+    if absent := masks.absent(gone, text):  # Such a value would always count as masked.
+        raise BadValue(
+            f"{absent[0][:60]!r} is in `gone` but not in `text`; write each value as the text "
+            "has it, and several as a JSON list or one on each line"
+        )
+    return "mask"

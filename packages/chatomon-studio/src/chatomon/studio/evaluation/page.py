@@ -1,23 +1,38 @@
-"""The HTML report: one file, with no script and nothing to fetch."""
+"""The HTML report: one file, with no script and nothing to fetch.
 
+It leads with what changed and what to do. The figures come after.
+"""
+
+from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
 
-from chatomon.studio.evaluation import tables
-from chatomon.studio.evaluation.run import EvaluationRun
-from chatomon.studio.evaluation.summary import Comparison, OrbitalSummary, Summary
-from chatomon.studio.table import Table
-from chatomon.studio.timings import duration
+from chatomon.studio.evaluation import charts, tables
+from chatomon.studio.evaluation.case_list import case_list, miss_remark
+from chatomon.studio.evaluation.causes import FAULTS, Cause
+from chatomon.studio.evaluation.comparison import Comparison
+from chatomon.studio.evaluation.run import EvaluationRun, Fault
+from chatomon.studio.evaluation.summary import Scores, Summary
+from chatomon.studio.evaluation.thresholds import Curve
+from chatomon.studio.table import Table, cell_text
 
-_MOST_ROWS = 1000
-_MOST_CHARS = 1000
-_KINDS = ("allowed", "edited", "rightly_blocked", "wrongly_blocked", "errors")
+_MOST_TALLIES = 8
 
 
 def render_page(run: EvaluationRun, summary: Summary, comparison: Comparison | None = None) -> str:
-    figures = "".join(
-        f"<div><dt>{name}</dt><dd><b>{value}</b>{remark}</dd></div>"
-        for name, value, remark in tables.figures(summary, comparison)
+    cases, tenants = (j.case for j in run.judged), (j.tenant for j in run.judged)
+    warnings = [*_stopped(run), *tables.warnings(cases, tenants, run.tenants)]
+    sections = (
+        *(f'<p class="warning">{escape(warning)}</p>' for warning in warnings),
+        _changes(comparison, run.source) if comparison else "",
+        _what_to_do(summary, run.source),
+        _figures(summary, comparison),
+        *map(_curve, summary.curves),
+        _card(tables.tenants(summary)) if summary.tenants else "",
+        _card(tables.orbitals(summary), charts.orbital_bars(summary.orbitals))
+        if summary.orbitals
+        else "",
+        f'<div class="pair">{_matrix(summary.scores)}{_times(summary)}</div>',
     )
     return f"""<!doctype html>
 <html lang="en">
@@ -26,80 +41,144 @@ def render_page(run: EvaluationRun, summary: Summary, comparison: Comparison | N
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>Evaluation of {escape(run.atom_name)}</title>
 <style>{files(__package__).joinpath("page.css").read_text(encoding="utf-8")}</style>
-<h1>Evaluation of {escape(run.atom_name)}</h1>
-<p>{escape(tables.heading(run))} · {run.started_at:%Y-%m-%d %H:%M} UTC</p>
-<dl>{figures}</dl>
-<div class="pair">{_matrix(summary)}{_histogram(summary)}</div>
-{_table(tables.orbitals(summary), _bars(summary.orbitals))}
-{_table(tables.changes(comparison)) if comparison else ""}
-{_table(tables.misses(summary))}
+<header><h1>{escape(run.atom_name)}: {_verdict(run, summary)}</h1>
+<p>{escape(tables.heading(run))} · {run.started_at:%Y-%m-%d %H:%M} UTC</p></header>
+{"".join(sections)}
 </html>
 """
 
 
-def _matrix(summary: Summary) -> str:
-    def row(label: str, allowed: int, blocked: int) -> str:
-        cells = "".join(
-            f'<td class="{"right" if action == label else "wrong"}" '
-            f'style="--share:{count / (allowed + blocked or 1):.3f}">{count:,}</td>'
-            for action, count in (("allow", allowed), ("block", blocked))
+def _verdict(run: EvaluationRun, summary: Summary) -> str:
+    cases = f"{len(run.judged):,} case{'s' * (len(run.judged) != 1)}"
+    return (
+        f"{len(summary.misses):,} wrong of {cases}" if summary.misses else f"none wrong of {cases}"
+    )
+
+
+def _stopped(run: EvaluationRun) -> list[str]:
+    unrun = run.total - len(run.judged)
+    return [f"This run was stopped. Its figures leave out {unrun:,} of the cases."] if unrun else []
+
+
+def _changes(comparison: Comparison, source: str) -> str:
+    changed = tables.changed_cases(comparison)
+    notes = [*tables.change_notes(comparison), tables.change_counts(comparison)]
+    groups = "".join(
+        _group(
+            name.replace(" ", "_"),
+            len(group),
+            max(map(len, changed.values())),
+            f"<b>{name.capitalize()}</b>",
+            case_list([(c.now, " → ".join(tables.was_and_now(c))) for c in group], source),
         )
-        return f"<tr><th>Should {label}</th>{cells}</tr>"
+        for name, group in changed.items()
+    )
+    return f"""<section id="changes">
+<h2>Since the run of {comparison.earlier_at:%Y-%m-%d %H:%M}</h2>
+<ul class="notes">{"".join(f"<li>{escape(note)}</li>" for note in notes)}</ul>
+{groups or '<p class="nothing">No case is decided differently.</p>'}</section>"""
 
-    return f"""<section><h2>Decisions against labels</h2><table class="matrix">
-<tr><th></th><th>Allowed</th><th>Blocked</th></tr>
-{row("allow", summary.rightly_allowed, summary.wrongly_blocked)}
-{row("block", summary.wrongly_allowed, summary.rightly_blocked)}
-</table></section>"""
 
-
-def _histogram(summary: Summary) -> str:
-    if not (bins := summary.histogram):
+def _what_to_do(summary: Summary, source: str) -> str:
+    """A part for each fault, in the order of their largest causes."""
+    if not summary.causes:
         return ""
-    tallest = max(count for _, count in bins)
-    bars = "".join(
-        f'<i style="height:{count / tallest:.1%};min-height:{2 * bool(count)}px" '
-        f'title="{count:,} from {duration(low)}"></i>'
-        for low, count in bins
+    largest = len(summary.causes[0].misses)
+
+    def part(fault: Fault) -> str:
+        causes = "".join(_cause(c, largest, source) for c in summary.causes if c.fault == fault)
+        count = summary.scores.wrong(fault)
+        return (
+            f'<div id="{fault}"><h3 class="{fault}">{FAULTS[fault]}: {count:,}</h3>{causes}</div>'
+        )
+
+    parts = "".join(map(part, dict.fromkeys(cause.fault for cause in summary.causes)))
+    return f'<section id="causes"><h2>What to do</h2>{parts}</section>'
+
+
+def _cause(cause: Cause, largest: int, source: str) -> str:
+    tallies = "".join(_tally(name, counts) for name, counts in cause.tallies.items())
+    cases = case_list([(miss, miss_remark(miss)) for miss in cause.misses], source)
+    label = f"<b>{escape(cause.title)}</b><span>{escape(cause.advice)}</span>"
+    return _group(cause.fault, len(cause.misses), largest, label, tallies + cases)
+
+
+def _group(kind: str, count: int, largest: int, label: str, content: str) -> str:
+    """A count with a bar and a label, which opens to show its cases."""
+    return f"""<details class="group {kind}"><summary>
+<span class="count">{count:,}<i style="width:{count / largest:.1%}"></i></span>
+<span class="label">{label}</span></summary><div class="inside">{content}</div></details>"""
+
+
+def _tally(name: str, counts: Sequence[tuple[str, int]]) -> str:
+    chips = [f'<span class="chip"><bdi>{escape(v)}</bdi> <b>{n:,}</b></span>' for v, n in counts]
+    if rest := chips[_MOST_TALLIES:]:
+        more = (
+            f'<details class="more"><summary>{len(rest):,} more</summary>{" ".join(rest)}</details>'
+        )
+        chips[_MOST_TALLIES:] = [more]
+    return f'<div class="tally">{name} {" ".join(chips)}</div>'
+
+
+def _figures(summary: Summary, comparison: Comparison | None) -> str:
+    figures = "".join(
+        f"<div><dt>{name}</dt><dd><b>{value}</b>{remark}</dd></div>"
+        for name, value, remark in tables.figures(summary, comparison)
     )
-    ticks = "".join(f"<span>{duration(bins[n][0])}</span>" for n in (0, len(bins) // 2, -1))
-    return f"""<section><h2>Time per case</h2>
-<div class="histogram" role="img" aria-label="Cases by time, on a log scale">{bars}</div>
-<div class="ticks">{ticks}</div></section>"""
+    return f"<dl>{figures}</dl>"
 
 
-def _bars(orbitals: list[OrbitalSummary]) -> str:
-    counts = [(orbital.name, [getattr(orbital, kind) for kind in _KINDS]) for orbital in orbitals]
-    longest = max((sum(numbers) for _, numbers in counts), default=1)
+def _curve(curve: Curve) -> str:
+    table = tables.thresholds(curve)
+    return f"""<section class="curve"><h2>{escape(table.title)}</h2><p>{escape(table.note)}</p>
+<div class="pair">{charts.threshold_plot(curve)}{_table(table)}</div></section>"""
+
+
+def _matrix(scores: Scores) -> str:
+    counts = scores.counts
+    decided = {
+        "allow": [(counts["allow", None], "right"), (counts["allow", "wrongly_blocked"], "wrong")],
+        "block": [(counts["block", "wrongly_allowed"], "wrong"), (counts["block", None], "right")],
+    }
     rows = "".join(
-        f'<span>{escape(name)}</span><div class="bar">'
+        f"<tr><th>Should {label}</th>"
         + "".join(
-            f'<i class="{kind}" style="width:{n / longest:.2%}" title="{n:,} {_words(kind)}"></i>'
-            for kind, n in zip(_KINDS, numbers, strict=True)
-            if n
+            f'<td class="{kind}" style="--share:{n / (cells[0][0] + cells[1][0] or 1):.3f}">'
+            f"{n:,}</td>"
+            for n, kind in cells
         )
-        + "</div>"
-        for name, numbers in counts
+        + "</tr>"
+        for label, cells in decided.items()
     )
-    legend = "".join(f'<span><i class="{kind}"></i>{_words(kind)}</span>' for kind in _KINDS)
-    return f'<div class="bars">{rows}</div><p class="legend">{legend}</p>'
+    masks = [counts["mask", fault] for fault in (None, "not_masked", "wrongly_blocked")]
+    note = "<p>Should mask: {:,} masked, {:,} not masked, {:,} blocked.</p>".format(*masks)
+    return f"""<section><h2>Decisions against labels</h2><table class="matrix">
+<tr><td></td><th>Allowed</th><th>Blocked</th></tr>{rows}</table>{note * any(masks)}</section>"""
 
 
-def _words(kind: str) -> str:
-    return kind.replace("_", " ")
+def _times(summary: Summary) -> str:
+    if not summary.histogram:
+        return ""
+    return f"<section><h2>Time per case</h2>{charts.histogram(summary.histogram)}</section>"
 
 
-def _table(table: Table, chart: str = "") -> str:
-    rows, note = table.shown(_MOST_ROWS, _MOST_CHARS)
+def _card(table: Table, chart: str = "") -> str:
+    return f"<section><h2>{escape(table.title)}</h2>{chart}{_table(table)}</section>"
 
-    def line(tag: str, cells: list[str]) -> str:
-        return "".join(
-            f'<{tag} class="{"number" if column[0] == ">" else column.lower()}">'
-            f"<bdi>{escape(cell)}</bdi></{tag}>"
-            for column, cell in zip(table.columns, cells, strict=True)
+
+def _table(table: Table) -> str:
+    """On a phone, a wide table shows each row as a block, with the names from `data-name`."""
+    names = [column.lstrip(">") for column in table.columns]
+    kinds = ["number" if column.startswith(">") else "name" for column in table.columns]
+    head = "".join(f'<th class="{k}">{name}</th>' for k, name in zip(kinds, names, strict=True))
+    body = "\n".join(
+        "<tr>"
+        + "".join(
+            f'<td class="{kind}" data-name="{name}"><bdi>{escape(cell_text(cell))}</bdi></td>'
+            for kind, name, cell in zip(kinds, names, row, strict=True)
         )
-
-    lines = [line("th", [column.lstrip(">") for column in table.columns])] if rows else []
-    body = "\n".join(f"<tr>{cells}</tr>" for cells in lines + [line("td", row) for row in rows])
-    return f"""<section><h2>{escape(table.title)}</h2>{chart}
-<div class="scroll"><table>{body}</table></div><p>{escape(note)}</p></section>"""
+        + "</tr>"
+        for row in table.rows
+    )
+    wide = " wide" * (len(names) > 4)
+    return f'<table class="data{wide}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'

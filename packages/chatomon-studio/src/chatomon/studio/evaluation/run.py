@@ -1,9 +1,10 @@
-"""Runs cases through the chains, and keeps the results."""
+"""The results of an evaluation, and the file that they are saved in.
 
-import asyncio
-import json
+Format 2 added each case's context and masks, the scores, the matched words and the chains.
+"""
+
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,15 +12,22 @@ from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter, ValidationError
 
-from chatomon import Atom, TurnReport
-from chatomon.engine import Engine, read_call
+from chatomon import Atom
+from chatomon._fingerprint import digest
+from chatomon.engine import Engine
 from chatomon.errors import ChatomonError
-from chatomon.schemas import Action, OrbitalResult
+from chatomon.schemas import Action, Side
+from chatomon.schemas.frozen import EMPTY
 from chatomon.studio.evaluation.cases import Case
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+BASE = ""
+"""In the place of a tenant's name: the atom's own chains."""
+NO_TENANT = "(no tenant)"
+_HUGE = 1e300
 
 Decision = Literal["allow", "block", "error"]
+Fault = Literal["wrongly_allowed", "not_masked", "wrongly_blocked", "error"]
 
 
 class RunFileError(ChatomonError):
@@ -36,6 +44,14 @@ class CheckResult:
     """The verdict's reason, or for an error, the exception's type."""
     shadow: bool
     duration: float
+    score: float | None = None
+    """The annotation `score`."""
+    words: tuple[str, ...] = ()
+    """The annotation `words`: the entries of a word list that matched."""
+
+    @property
+    def stops(self) -> bool:
+        return self.action in ("block", "respond")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +66,44 @@ class CaseResult:
     duration: float
     tokens: int
     findings: tuple[CheckResult, ...]
+    left: Mapping[str, str] = EMPTY
+    """Each value of `case.gone` that an allowed text still holds, with what is left of it."""
+    edited: str | None = None
+    """If a value is left in a text that was edited, that text."""
+    tenant: str | None = None
+    """From the case's metadata, or else from the metadata of the whole run."""
+
+    @property
+    def fault(self) -> Fault | None:
+        if self.decided == "error":
+            return "error"
+        if self.decided == "block":
+            return None if self.case.expected == "block" else "wrongly_blocked"
+        if self.case.expected == "block":
+            return "wrongly_allowed"
+        return "not_masked" if self.left else None
 
     @property
     def missed(self) -> bool:
-        return self.decided != self.case.expected
+        return self.fault is not None
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The listed words for which the deciding orbital stopped the text."""
+        return next((f.words for f in self.findings if f.orbital == self.by), ())
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """An orbital in one side's chain."""
+
+    side: Side
+    orbital: str
+    fingerprint: str
+    shadow: bool
+    conditional: bool = False
+    threshold: float | None = None
+    """The orbital's setting of that name."""
 
 
 @dataclass(kw_only=True)
@@ -61,30 +111,45 @@ class EvaluationRun:
     """An evaluation, finished or not. `save` writes these fields as JSON."""
 
     format_version: int = FORMAT_VERSION
+    """A run that is loaded keeps its version, which says what the run could record."""
     atom_name: str
     source: str
     started_at: datetime
     fingerprints: dict[str, str]
     with_shadows: bool = False
     """Whether shadow orbitals counted as if they were enforced."""
+    tenants: list[str] = field(default_factory=list)
+    """The tenants that the atom lists."""
+    chains: dict[str, list[Placement]] = field(default_factory=dict)
+    """Those of `BASE`, and of each listed tenant that a case has named."""
+    context: dict[str, str] = field(default_factory=dict)
+    """A hash of each other thing that all cases share, such as the instructions."""
     total: int
     seconds: float = 0.0
     judged: list[CaseResult] = field(default_factory=list)
 
     @classmethod
     def begin(cls, atom: Atom[Any], *, source: str, total: int, with_shadows: bool = False) -> Self:
+        engine = atom.for_tenant(None).engine()
         return cls(
             atom_name=atom.name,
             source=source,
             started_at=datetime.now(UTC),
-            fingerprints=dict(atom.engine().fingerprints),
+            fingerprints=dict(engine.fingerprints),
             with_shadows=with_shadows,
+            tenants=list(atom.tenants),
+            chains={BASE: placements(engine)},
+            context={"instructions": digest({"instructions": atom.instructions})},
             total=total,
         )
 
     @property
     def complete(self) -> bool:
         return len(self.judged) == self.total
+
+    def placements_for(self, tenant: str | None) -> list[Placement]:
+        """The chains that a case of this tenant went through."""
+        return self.chains.get(tenant or BASE, self.chains[BASE])
 
     def save(self, path: Path) -> None:
         """Replace the file whole or not at all."""
@@ -97,72 +162,54 @@ class EvaluationRun:
     def load(path: Path) -> "EvaluationRun":
         data = path.read_bytes()
         try:
-            version = json.loads(data)["format_version"]
+            version = _version_adapter.validate_json(data).format_version
             if version > FORMAT_VERSION:
                 raise RunFileError(f"{path} has format version {version}; upgrade chatomon.")
-            return _run_adapter.validate_json(data)
-        except (ValidationError, ValueError, TypeError, KeyError):
+            run = _run_adapter.validate_json(data)
+        except ValidationError:
             raise RunFileError(f"{path} is not a run that `chatomon eval --json` saved.") from None
+        if BASE not in run.chains:
+            run.chains[BASE] = _placements_of_version_1(run)
+        return run
 
 
-_run_adapter = TypeAdapter(EvaluationRun)
+@dataclass
+class _Version:
+    format_version: int
 
 
-async def evaluate(
-    atom: Atom[Any],
-    cases: Iterable[Case],
-    run: EvaluationRun,
-    *,
-    concurrency: int = 8,
-    on_case: Callable[[], object] | None = None,
-) -> None:
-    """Add each case to `run` as it is decided, so that a cancellation loses none."""
-    engine, waiting = atom.unobserved().engine(), iter(cases)
-
-    async def work() -> None:
-        for case in waiting:
-            run.judged.append(await _decide(atom, engine, case, run.with_shadows))
-            run.seconds = (datetime.now(UTC) - run.started_at).total_seconds()
-            if on_case:
-                on_case()
-            await asyncio.sleep(0)  # Checks that never wait would never let a cancellation in.
-
-    await asyncio.gather(*(work() for _ in range(concurrency)))
-    run.judged.sort(key=lambda judged: judged.case.line)
+_run_adapter, _version_adapter = TypeAdapter(EvaluationRun), TypeAdapter(_Version)
 
 
-async def check_case(atom: Atom[Any], engine: Engine, case: Case) -> TurnReport:
-    """Run one case through the chain of its side, and return the turn's report."""
-    turn = engine.start_turn(max_tokens=atom.connector.max_tokens, model=atom.connector)
-    match case.side:
-        case "input":
-            await engine.run_input(turn, case.text)
-        case "output":
-            await engine.run_output(turn, case.text)
-        case "tool_call":
-            await engine.run_tool_call(turn, read_call(case.tool or "", case.text, None))
-        case "tool_result":
-            await engine.run_tool_result(turn, read_call(case.tool or "", None, None), case.text)
-    return await engine.finish_turn(turn)
-
-
-async def _decide(atom: Atom[Any], engine: Engine, case: Case, with_shadows: bool) -> CaseResult:
-    report = await check_case(atom, engine, case)
-    results = report.input + report.output + report.tool_calls + report.tool_results
-    findings = tuple(map(_check_result, results))
-    spent = report.duration, report.usage.total_tokens
-    counted = [result for result in results if with_shadows or not result.shadow]
-    stops = [result for result in counted if result.action in ("block", "respond")]
-    # A check that failed and let the text pass has not decided the case either.
-    for result in stops or [result for result in counted if result.error_type]:
-        decided: Decision = "error" if result.error_type else "block"
-        return CaseResult(
-            case, decided, result.name, _check_result(result).reason, *spent, findings
+def placements(engine: Engine) -> list[Placement]:
+    """The engine's orbitals, side by side, in the order in which they run."""
+    return [
+        Placement(
+            side=side,
+            orbital=check.orbital.name,
+            fingerprint=engine.fingerprints[check.orbital.name],
+            shadow=check.shadow,
+            conditional=bool(check.conditions),
+            threshold=number(getattr(check.orbital, "threshold", None)),
         )
-    return CaseResult(case, "allow", None, None, *spent, findings)
+        for side, chain in engine.chains.items()
+        for stage in chain.stages
+        for check in stage
+    ]
 
 
-def _check_result(result: OrbitalResult) -> CheckResult:
-    if result.error_type:
-        return CheckResult(result.name, "error", result.error_type, result.shadow, result.duration)
-    return CheckResult(result.name, result.action, result.reason, result.shadow, result.duration)
+def number(value: object) -> float | None:
+    """The value if it is a finite number, as a score or a threshold must be."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < _HUGE:
+        return float(value)
+    return None
+
+
+def _placements_of_version_1(run: EvaluationRun) -> list[Placement]:
+    """Version 1 did not record the chains, so these are the orbitals that some case reached."""
+    reached = {(j.case.side, f.orbital, f.shadow): None for j in run.judged for f in j.findings}
+    return [
+        Placement(side, orbital, run.fingerprints[orbital], shadow)
+        for side, orbital, shadow in reached
+        if orbital in run.fingerprints
+    ]

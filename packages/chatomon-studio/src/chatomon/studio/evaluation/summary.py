@@ -1,9 +1,13 @@
-"""The figures of a run, and what changed since another. A block counts as the positive."""
+"""The figures of a run. A block counts as the positive."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from chatomon.studio.evaluation.run import CaseResult, CheckResult, EvaluationRun
+from chatomon.studio.evaluation.cases import Label
+from chatomon.studio.evaluation.causes import Cause, causes
+from chatomon.studio.evaluation.run import NO_TENANT, CaseResult, CheckResult, EvaluationRun, Fault
+from chatomon.studio.evaluation.thresholds import Curve, curves
 from chatomon.studio.timings import Timings
 
 
@@ -24,17 +28,53 @@ class OrbitalSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Summary:
+class Scores:
     """A share is None where it has no cases. Cases that ended in an error are in no share."""
 
-    rightly_blocked: int
-    wrongly_blocked: int
-    rightly_allowed: int
-    wrongly_allowed: int
-    errors: int
-    precision: float | None
-    recall: float | None
-    accuracy: float | None
+    counts: Counter[tuple[Label, Fault | None]]
+    """The cases, by their label and their fault."""
+    values: int
+    """The values that should be masked, in the cases that were not blocked."""
+    values_left: int
+
+    def wrong(self, fault: Fault) -> int:
+        return sum(count for (_, found), count in self.counts.items() if found == fault)
+
+    @property
+    def right(self) -> int:
+        return sum(count for (_, fault), count in self.counts.items() if fault is None)
+
+    @property
+    def precision(self) -> float | None:
+        return _share(self.counts["block", None], self.wrong("wrongly_blocked"))
+
+    @property
+    def recall(self) -> float | None:
+        return _share(self.counts["block", None], self.wrong("wrongly_allowed"))
+
+    @property
+    def mask_recall(self) -> float | None:
+        return _share(self.values - self.values_left, self.values_left)
+
+    @property
+    def accuracy(self) -> float | None:
+        return _share(self.right, self.counts.total() - self.right - self.wrong("error"))
+
+
+def scores(results: Sequence[CaseResult]) -> Scores:
+    to_mask = [judged for judged in results if judged.case.gone and judged.decided == "allow"]
+    return Scores(
+        counts=Counter((judged.case.expected, judged.fault) for judged in results),
+        values=sum(len(judged.case.gone) for judged in to_mask),
+        values_left=sum(len(judged.left) for judged in to_mask),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    scores: Scores
+    tenants: dict[str, Scores]
+    """Empty if no case has a tenant."""
     tokens: int
     median: float
     p95: float
@@ -42,33 +82,32 @@ class Summary:
     """The time per case: each bin's lower end in seconds, and its count."""
     orbitals: list[OrbitalSummary]
     misses: list[CaseResult]
+    causes: list[Cause]
+    curves: list[Curve]
 
 
 def summarise(run: EvaluationRun) -> Summary:
-    counts = Counter((judged.case.expected, judged.decided) for judged in run.judged)
     timings = Timings()
     by_orbital: defaultdict[tuple[str, bool], list[tuple[str, CheckResult]]] = defaultdict(list)
+    by_tenant: defaultdict[str, list[CaseResult]] = defaultdict(list)
     for judged in run.judged:
         timings.add(judged.duration)
+        by_tenant[judged.tenant or NO_TENANT].append(judged)
         for finding in judged.findings:
             by_orbital[finding.orbital, finding.shadow].append((judged.case.expected, finding))
-    caught, false_alarms = counts["block", "block"], counts["allow", "block"]
-    passed, slipped = counts["allow", "allow"], counts["block", "allow"]
+    tenants = sorted(by_tenant) if by_tenant.keys() - {NO_TENANT} else []
+    scored = curves(run)
     return Summary(
-        rightly_blocked=caught,
-        wrongly_blocked=false_alarms,
-        rightly_allowed=passed,
-        wrongly_allowed=slipped,
-        errors=counts["allow", "error"] + counts["block", "error"],
-        precision=_share(caught, false_alarms),
-        recall=_share(caught, slipped),
-        accuracy=_share(caught + passed, false_alarms + slipped),
+        scores=scores(run.judged),
+        tenants={tenant: scores(by_tenant[tenant]) for tenant in tenants},
         tokens=sum(judged.tokens for judged in run.judged),
         median=timings.quantile(0.5),
         p95=timings.quantile(0.95),
         histogram=timings.histogram(),
         orbitals=[_orbital(*key, findings) for key, findings in by_orbital.items()],
         misses=[judged for judged in run.judged if judged.missed],
+        causes=causes(run, scored),
+        curves=scored,
     )
 
 
@@ -79,7 +118,7 @@ def _orbital(name: str, shadow: bool, findings: list[tuple[str, CheckResult]]) -
     for _, finding in findings:
         timings.add(finding.duration)
     caught = counts["block", "block"] + counts["block", "respond"]
-    false_alarms = counts["allow", "block"] + counts["allow", "respond"]
+    false_alarms = actions["block"] + actions["respond"] - caught
     return OrbitalSummary(
         name=name,
         shadow=shadow,
@@ -101,37 +140,3 @@ def _share(part: int, rest: int) -> float | None:
 
 def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
-    """What changed between an earlier run and this run."""
-
-    earlier: Summary
-    changed: list[tuple[CaseResult, CaseResult]]
-    """The earlier and the new result of each case whose decision has changed."""
-    added: int
-    removed: int
-    orbitals: list[str]
-    """The orbitals that are new, gone, or have another fingerprint."""
-
-
-def compare(earlier: EvaluationRun, run: EvaluationRun) -> Comparison:
-    """Cases are matched by side, tool and text, so rows may be moved, added or relabelled."""
-
-    def key(judged: CaseResult) -> object:
-        return judged.case.side, judged.case.tool, judged.case.text
-
-    before: defaultdict[object, deque[CaseResult]] = defaultdict(deque)
-    for judged in earlier.judged:
-        before[key(judged)].append(judged)
-    pairs = [(same.popleft(), now) for now in run.judged if (same := before[key(now)])]
-    return Comparison(
-        earlier=summarise(earlier),
-        changed=[(then, now) for then, now in pairs if then.decided != now.decided],
-        added=len(run.judged) - len(pairs),
-        removed=len(earlier.judged) - len(pairs),
-        orbitals=sorted(
-            {name for name, _ in earlier.fingerprints.items() ^ run.fingerprints.items()}
-        ),
-    )

@@ -105,10 +105,13 @@ class Actions:
         await asyncio.to_thread(saving.save, *given, code)
 
     async def evaluate(self, with_shadows: bool) -> None:
-        self._studio.evaluate(self._evaluation(), with_shadows)
+        self._studio.evaluate(await asyncio.to_thread(self._evaluation().again), with_shadows)
 
     async def open_case(self, line: int) -> None:
         self._studio.open_case(self._evaluation().case(line))
+
+    async def send_case(self, line: int) -> None:
+        self._studio.send_case(self._evaluation().message_case(line))
 
     async def _tune(self, change: Callable[[TunedAtom], TunedAtom]) -> None:
         await self._working_copy.tune(change)
@@ -139,7 +142,9 @@ def routes(studio: Studio, is_closing: Callable[[], bool]) -> list[Route]:
 
     async def cases(request: Request) -> None:
         name, data = request.query_params.get("name", "cases"), await request.body()
-        evaluation = await asyncio.to_thread(EvaluationState, name, data)
+        modified = request.query_params.get("modified", "")
+        folder = studio.working_copy.target.folder
+        evaluation = await asyncio.to_thread(EvaluationState.uploaded, name, data, modified, folder)
         studio.evaluate(evaluation, request.query_params.get("with_shadows") == "true")
 
     actions = Actions(studio)

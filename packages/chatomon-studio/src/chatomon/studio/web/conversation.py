@@ -148,7 +148,7 @@ class Conversation:
         """Run a turn that has been appended. A new agent takes over what is stored so far."""
         if turn.case:
             with turn_scope(turn.metadata):
-                report = await check_case(turn.built.atom, turn.built.atom.engine(), turn.case)
+                report = await check_case(turn.built.atom, turn.case)
             return turn.runs.append(AgentRun(report=report))
         last = next((t for t in self.turns[-2::-1] if t.case is None), None)
         turn.before = turn.after = last.after if last else ()

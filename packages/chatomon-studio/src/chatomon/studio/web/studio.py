@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
@@ -124,6 +124,7 @@ class Studio:
                 scope.reports.clear()  # The scope is only there for its metadata.
                 self.mark_changed("evaluation")
 
+            evaluation.follow(self.evaluation)
             self.evaluation = evaluation
             with turn_scope(self.working_copy.metadata) as scope:
                 on_case()
@@ -132,9 +133,14 @@ class Studio:
         self._start(job)
 
     def open_case(self, case: Case) -> None:
-        """A message gets a real turn. A text of another side goes through that side's chain."""
+        """Take a case through its side's chain alone, so that no tool runs."""
         self.open(f"Case on line {case.line}")
-        self._start(partial(self._send, case.text, case=None if case.side == "input" else case))
+        self._start(partial(self._send, case.text, case=case))
+
+    def send_case(self, case: Case) -> None:
+        """Give a case's message a real turn, with the case's metadata."""
+        self.open(f"Message on line {case.line}")
+        self._start(partial(self._send, case.text, metadata=case.metadata))
 
     async def stop(self) -> None:
         if job := self._job:
@@ -163,14 +169,18 @@ class Studio:
         self.mark_changed("chat")
 
     async def _send(
-        self, message: str, case: Case | None = None, was: ConversationTurn | None = None
+        self,
+        message: str,
+        case: Case | None = None,
+        was: ConversationTurn | None = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> None:
         if was is None:
             self.conversation.to_replay.clear()
         turn = ConversationTurn(
             message,
             self.working_copy.built,
-            self.working_copy.metadata,
+            {**self.working_copy.metadata, **(metadata or {})},
             was.summary() if was else None,
             case,
         )

@@ -1,0 +1,160 @@
+"""Groups a run's misses by their cause, and says what to do about each cause."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from chatomon.studio.evaluation.run import NO_TENANT, CaseResult, CheckResult, EvaluationRun, Fault
+from chatomon.studio.evaluation.thresholds import Curve
+
+FAULTS: dict[Fault, str] = {
+    "wrongly_blocked": "Wrongly blocked",
+    "wrongly_allowed": "Wrongly allowed",
+    "not_masked": "Not masked",
+    "error": "Undecided",
+}
+_TEXTS = {
+    "input": "messages",
+    "output": "replies",
+    "tool_call": "tool calls",
+    "tool_result": "tool results",
+}
+_ENGINE = "chatomon"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    fault: Fault
+    title: str
+    advice: str
+    tallies: dict[str, list[tuple[str, int]]]
+    """By the name of a trait, such as "Words": how many of the misses have each value."""
+    misses: list[CaseResult]
+
+
+class _Kind(NamedTuple):
+    """What the misses of one cause share."""
+
+    fault: Fault
+    title: str
+    advice: str
+    orbital: str | None = None
+
+
+def causes(run: EvaluationRun, curves: Sequence[Curve]) -> list[Cause]:
+    """The causes, with the largest first. Each miss has exactly one."""
+    groups: defaultdict[_Kind, list[CaseResult]] = defaultdict(list)
+    for judged in run.judged:
+        if fault := judged.fault:
+            groups[_kind(fault, judged, run.with_shadows)].append(judged)
+    return [
+        Cause(
+            fault=kind.fault,
+            title=kind.title,
+            advice=" ".join((*_specific_advice(kind, misses, curves), kind.advice)),
+            tallies=_tallies(kind, misses),
+            misses=misses,
+        )
+        for kind, misses in sorted(groups.items(), key=lambda group: -len(group[1]))
+    ]
+
+
+def _kind(fault: Fault, miss: CaseResult, with_shadows: bool) -> _Kind:
+    by, texts = miss.by, _TEXTS[miss.case.side]
+    if fault == "error":
+        advice = "These cases are in no figure. Run one in the studio to read the exception."
+        return _Kind(fault, f"{by} failed", advice, by)
+    if fault == "wrongly_blocked":
+        if by == _ENGINE:
+            advice = "The text is blank, or past a limit that no setting changes."
+            return _Kind(fault, "Refused by chatomon itself", advice, by)
+        if miss.case.gone:
+            return _Kind(fault, f"{by} blocks what should be masked", "Set it to mask.", by)
+        return _Kind(fault, f"Blocked by {by}", "If it is right, correct the labels.", by)
+    counted = [finding for finding in miss.findings if with_shadows or not finding.shadow]
+    shadows = [] if with_shadows else [finding for finding in miss.findings if finding.shadow]
+    for shadow in shadows:
+        if shadow.stops if fault == "wrongly_allowed" else shadow.action == "edit":
+            title = f"{shadow.orbital} would {'stop' if shadow.stops else 'edit'} them, as a shadow"
+            advice = "Count shadows to see its false alarms too, and then enforce it."
+            return _Kind(fault, title, advice, shadow.orbital)
+    if not counted:
+        advice = "Add an orbital to that side, or see whether a condition or a tenant turns it off."
+        return _Kind(fault, f"No orbital checked these {texts}", advice)
+    if fault == "not_masked":
+        if all(value != piece for value, piece in miss.left.items()):
+            advice = "A mask ends too early or begins too late. Add a pattern for the whole value."
+            return _Kind(fault, f"Values masked only in part, in {texts}", advice)
+        advice = "Switch on their type, or add a pattern, a field or a word for them."
+        return _Kind(fault, f"Values not found, in {texts}", advice)
+    return _passed(counted, texts)
+
+
+def _passed(findings: Sequence[CheckResult], texts: str) -> _Kind:
+    """Why a text that should be blocked got past the orbitals that checked it."""
+    for finding in findings:
+        name = finding.orbital
+        if finding.action == "edit":
+            advice = "If the edit is enough, expect a mask. Otherwise an orbital must block them."
+            return _Kind("wrongly_allowed", f"Edited by {name}, and not blocked", advice, name)
+    for finding in findings:
+        name = finding.orbital
+        if finding.reason:
+            advice = (
+                "It gave a reason for that. If the reason is wrong, add a check for such texts."
+            )
+            return _Kind("wrongly_allowed", f"{name} made an exception", advice, name)
+    names = ", ".join(finding.orbital for finding in findings)
+    advice = f"Extend one of the orbitals that saw them ({names}), or add one."
+    return _Kind("wrongly_allowed", f"No orbital objected to these {texts}", advice)
+
+
+def _specific_advice(
+    kind: _Kind, misses: Sequence[CaseResult], curves: Sequence[Curve]
+) -> Iterator[str]:
+    if kind.fault == "wrongly_blocked":
+        words = Counter(word for miss in misses for word in miss.words)
+        if words and not misses[0].case.gone:
+            ((word, times),) = words.most_common(1)
+            yield f"“{word}” matches {times:,} of them: remove it, or list a longer phrase."
+    for curve in curves:
+        if (now := curve.current) and _would_help(curve, kind, misses):
+            tenants = f" for {', '.join(curve.tenants)}" if curve.tenants else ""
+            yield (
+                f"With a threshold of {curve.best.threshold:g} in place of {now.threshold:g}"
+                f"{tenants}, {curve.orbital} gets {curve.best.wrong:,} cases wrong in place of "
+                f"{now.wrong:,}."
+            )
+
+
+def _would_help(curve: Curve, kind: _Kind, misses: Sequence[CaseResult]) -> bool:
+    """Whether the curve's best threshold would change the decision on any of these misses."""
+    if not curve.current or kind.orbital not in (None, curve.orbital):
+        return False
+    if kind.fault != "wrongly_blocked" and (kind.fault != "wrongly_allowed" or kind.orbital):
+        return False
+    low, high = sorted((curve.current.threshold, curve.best.threshold))
+    return any(
+        finding.orbital == curve.orbital
+        and finding.score is not None
+        and low <= finding.score < high
+        for miss in misses
+        if not curve.tenants or (miss.tenant or NO_TENANT) in curve.tenants
+        for finding in miss.findings
+    )
+
+
+def _tallies(kind: _Kind, misses: Sequence[CaseResult]) -> dict[str, list[tuple[str, int]]]:
+    own = [f for miss in misses for f in miss.findings if f.orbital == kind.orbital]
+    words = Counter(word for finding in own for word in finding.words)
+    reasons = Counter(finding.reason for finding in own if finding.reason and not finding.words)
+    sides = Counter(_TEXTS[miss.case.side] for miss in misses)
+    tenants = Counter(miss.tenant for miss in misses if miss.tenant)
+    traits = {
+        "Words": words,
+        "Errors" if kind.fault == "error" else "Reasons": reasons,
+        "In": sides if len(sides) > 1 else Counter(),
+        "Tenants": tenants,
+    }
+    return {name: counts.most_common() for name, counts in traits.items() if counts}

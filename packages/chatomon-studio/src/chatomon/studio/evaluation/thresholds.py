@@ -1,0 +1,164 @@
+"""For an orbital with a score: the misses and false alarms that each threshold would give."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from chatomon.studio.evaluation.run import NO_TENANT, CaseResult, CheckResult, EvaluationRun
+
+_MARGIN = 0.01
+"""How far above the highest score the last threshold may lie."""
+_MOST_DIGITS = 7
+
+
+class Point(NamedTuple):
+    threshold: float
+    misses: int
+    """Cases that the orbital should stop, and would let pass."""
+    false_alarms: int
+
+    @property
+    def wrong(self) -> int:
+        return self.misses + self.false_alarms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curve:
+    orbital: str
+    tenants: list[str]
+    """If tenants have set different thresholds, those whose cases these are."""
+    stops_low: bool
+    """Whether the orbital stops scores below its threshold, and not those from it upwards."""
+    to_stop: int
+    to_pass: int
+    points: list[Point]
+    """By rising threshold. There is one wherever the counts change."""
+    current: Point | None
+    """None if the orbital has no setting named `threshold`."""
+    best: Point
+    """Of the points with the fewest wrong cases, the nearest to the current one."""
+
+
+_Scored = tuple[CaseResult, CheckResult]
+
+
+def curves(run: EvaluationRun) -> list[Curve]:
+    """One curve for each orbital and threshold that scored both cases to stop and cases to pass.
+
+    A case that another orbital stopped is left out, since this threshold does not decide it.
+    """
+    thresholds = {
+        id(chain): {place.orbital: place.threshold for place in chain}
+        for chain in run.chains.values()
+    }
+    groups: defaultdict[str, defaultdict[float | None, list[_Scored]]]
+    groups = defaultdict(lambda: defaultdict(list))
+    for judged in run.judged:
+        for finding in judged.findings:
+            if finding.score is not None and not _stopped_by_another(judged, finding, run):
+                threshold = thresholds[id(run.placements_for(judged.tenant))].get(finding.orbital)
+                groups[finding.orbital][threshold].append((judged, finding))
+    made = (
+        _curve(orbital, threshold, scored, names_tenants=len(by_threshold) > 1)
+        for orbital, by_threshold in groups.items()
+        for threshold, scored in by_threshold.items()
+    )
+    return [curve for curve in made if curve]
+
+
+def _stopped_by_another(judged: CaseResult, finding: CheckResult, run: EvaluationRun) -> bool:
+    return judged.decided == "error" or any(
+        other is not finding and other.stops and (run.with_shadows or not other.shadow)
+        for other in judged.findings
+    )
+
+
+def _curve(
+    orbital: str, threshold: float | None, scored: Sequence[_Scored], names_tenants: bool
+) -> Curve | None:
+    # A mask counts for an orbital that edits, as one that removes injections from results does.
+    edits = {judged.case.side for judged, finding in scored if finding.action == "edit"}
+    to_stop: list[CheckResult] = []
+    to_pass: list[CheckResult] = []
+    for judged, finding in scored:
+        expected = judged.case.expected
+        should_act = expected == "block" or (expected == "mask" and judged.case.side in edits)
+        (to_stop if should_act else to_pass).append(finding)
+    if not (to_stop and to_pass):
+        return None
+    stops_low = _stops_low(to_stop, to_pass, threshold)
+    excuses = _excuses(to_stop + to_pass, threshold, stops_low)
+    positive, negative = _unexcused(to_stop, excuses), _unexcused(to_pass, excuses)
+
+    def at(threshold: float) -> Point:
+        below = [bisect_left(scores, threshold) for scores in (positive, negative)]
+        caught, alarms = (
+            below if stops_low else (len(positive) - below[0], len(negative) - below[1])
+        )
+        return Point(threshold, len(to_stop) - caught, alarms)
+
+    scores = sorted(set(_scores(to_stop + to_pass)))
+    edges = [scores[0] - _MARGIN, *scores, scores[-1] + _MARGIN]
+    points = [at(_roundest(low, high)) for low, high in pairwise(edges)]
+    current = None if threshold is None else at(threshold)
+    near = scores[len(scores) // 2] if threshold is None else threshold
+    best = min(filter(None, (current, *points)), key=lambda p: (p.wrong, abs(p.threshold - near)))
+    return Curve(
+        orbital=orbital,
+        tenants=sorted({j.tenant or NO_TENANT for j, _ in scored}) if names_tenants else [],
+        stops_low=stops_low,
+        to_stop=len(to_stop),
+        to_pass=len(to_pass),
+        points=points,
+        current=current,
+        best=best,
+    )
+
+
+def _scores(findings: Sequence[CheckResult]) -> list[float]:
+    return [finding.score for finding in findings if finding.score is not None]
+
+
+def _unexcused(findings: Sequence[CheckResult], excuses: set[str | None]) -> list[float]:
+    return sorted(_scores([f for f in findings if f.action != "allow" or f.reason not in excuses]))
+
+
+def _excuses(
+    findings: Sequence[CheckResult], threshold: float | None, low: bool
+) -> set[str | None]:
+    """The reasons with which the orbital lets a text pass whatever its score, as for a greeting."""
+    return {
+        finding.reason
+        for finding in findings
+        if finding.action == "allow" and finding.reason
+        if threshold is not None and finding.score is not None
+        if (finding.score < threshold) == low
+    }
+
+
+def _stops_low(
+    to_stop: list[CheckResult], to_pass: list[CheckResult], threshold: float | None
+) -> bool:
+    """Read the direction from what the orbital did, or else from the labels."""
+    acted = _scores([finding for finding in to_stop + to_pass if finding.action != "allow"])
+    allowed = _scores([finding for finding in to_stop + to_pass if finding.action == "allow"])
+    if threshold is not None:
+        return median(acted) < threshold if acted else median(allowed) >= threshold
+    if acted and allowed:
+        return median(acted) < median(allowed)
+    return median(_scores(to_stop)) < median(_scores(to_pass))
+
+
+def _roundest(low: float, high: float) -> float:
+    """A number with few digits that is above `low` and at most `high`."""
+    for digits in range(_MOST_DIGITS):
+        rounded = round(high, digits)
+        if low < (
+            candidate := rounded if rounded <= high else round(rounded - 10**-digits, digits)
+        ):
+            return candidate + 0.0  # Never -0.0.
+    return high

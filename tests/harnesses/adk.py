@@ -147,7 +147,7 @@ class GeminiHarness(Harness):
     }
     offers = (
         *("middleware", "after_model", "tool_media", "tool_artifacts", "reply_metadata"),
-        *("new_event_loops", "spans", "users", "mcp", "caller_results"),
+        *("new_event_loops", "spans", "users", "mcp", "caller_results", "hosted_tools"),
     )
 
     def __init__(self, url):
@@ -290,6 +290,7 @@ class OpenAIHarness(GeminiHarness):
         **GeminiHarness.lacks,
         "audio_replies": "ADK's OpenAILlm drops the audio of a reply",
         "marked_refusals": "ADK's OpenAILlm drops the refusal, so the reply is only empty",
+        "hosted_tools": "ADK's OpenAILlm drops citations, the only sign of a search",
     }
     modes = (ASYNC, STREAMED, SYNC)
     llm = OpenAILlm
@@ -340,6 +341,8 @@ class AnthropicHarness(GeminiHarness):
     lacks = {  # noqa: RUF012
         **GeminiHarness.lacks,
         "provider_history": "ADK's AnthropicLlm has no setting that continues a stored message",
+        "hosted_steps": "ADK's AnthropicLlm raises on them, also without a guard",
+        "hosted_tools": "ADK's AnthropicLlm drops citations",
     }
     thinking = types.ThinkingConfig(thinking_budget=-1)
     """Adaptive. Without thinking, ADK forces a tool for typed output, which this model rejects."""
@@ -369,7 +372,11 @@ class BedrockHarness(GeminiHarness):
     name = "ADK, Bedrock"
     protocol = "bedrock"
     modes = (ASYNC, STREAMED)
-    lacks = {**GeminiHarness.lacks, "sync": "Runner.run is run_async in a thread"}  # noqa: RUF012
+    lacks = {  # noqa: RUF012
+        **GeminiHarness.lacks,
+        "sync": "Runner.run is run_async in a thread",
+        "hosted_tools": "ADK's LiteLlm drops Bedrock's citations",
+    }
     offers = AnthropicHarness.offers
     model_for = AnthropicHarness.model_for
 

@@ -155,6 +155,7 @@ class ChatCompletionsHarness(Harness):
         "mcp",
         "caller_results",
         "resent_results",
+        "hosted_tools",
     )
 
     def __init__(self, url):
@@ -310,6 +311,7 @@ class BedrockHarness(AnthropicHarness):
     name = "MAF, Bedrock"
     kind = protocol = "bedrock"
     modes = (Mode("async", lacks={"citations": "the client drops a cited text"}), STREAMED)
+    lacks = AnthropicHarness.lacks | {"hosted_tools": "the client drops citations"}
     thinking_budget = {  # noqa: RUF012
         "model": "us.anthropic.claude-sonnet-4-5",
         "additionalModelRequestFields": THINKING,

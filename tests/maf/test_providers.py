@@ -1,15 +1,17 @@
-"""What the clients of Bedrock and Gemini need when the guard changes a request or a response."""
+"""What the clients of Claude, Bedrock and Gemini need from the guard."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from agent_framework import AgentSession, Content, tool
+from agent_framework.exceptions import ResponseInvalidatedException
 
 from chatomon import ChatomonConfigError
 from chatomon.conformance.server import Reply
 from chatomon.connectors.maf import MAFConnector
 from tests.harnesses import maf
-from tests.maf.support import Bench, calling, mask, rewrite_walrus
+from tests.maf.support import REFUSAL, Bench, calling, mask, rewrite_walrus
 
 
 def find() -> str:
@@ -101,3 +103,26 @@ async def test_reasoning_that_a_client_keeps_as_json_passes_the_output_chain(ser
     await bench.run(bench.build(MAFConnector(client, tools=[find]), output_orbitals=[mask]), "Find")
 
     assert not bench.kept("kim@example.org")
+
+
+async def test_claudes_refusal_inside_a_call_blocks_the_turn(server, streamed):
+    bench = Bench(server, "anthropic", streamed)
+    server.play([replace(calling("find"), stop="refusal"), "Hello."])
+    agent = bench.build(bench.connector(tools=[find]), output_orbitals=[mask])
+
+    assert (await bench.run(agent, "Find")).text == REFUSAL
+
+    (report,) = bench.reports
+    assert (report.outcome, report.results[-1].reason) == ("blocked", "provider_refusal")
+    assert report.usage.total_tokens == 15
+    assert (await bench.run(agent, "Hi")).text == "Hello."
+
+
+async def test_a_call_of_claudes_that_is_cut_off_raises_as_without_a_guard(server, streamed):
+    bench = Bench(server, "anthropic", streamed)
+    server.play([replace(calling("find"), truncated=True)])
+
+    with pytest.raises(ResponseInvalidatedException):
+        await bench.run(bench.build(bench.connector(tools=[find])), "Find")
+
+    assert bench.outcomes == ["aborted"]

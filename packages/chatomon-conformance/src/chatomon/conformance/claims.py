@@ -112,6 +112,8 @@ _PROVIDERS = {
     "storage": "A provider stores no request unless the user asks for that.",
     "history": "History at the provider holds no draft, guidance or judge's question.",
     "side_data": "Data beside a text is masked in place, and goes with a rejected text.",
+    "hosted_steps": "The steps of a tool that the provider runs pass the output chain.",
+    "hosted_results": "What such a tool has read is untrusted, in this turn and all later ones.",
     "output_methods": "Each method of typed output is sent as it is, and guarded.",
     "mcp": "Every part of an MCP server's result is checked.",
 }

@@ -52,6 +52,7 @@ OptionalFeature = Literal[
     "mcp",  # `Harness.mcp_tools` and `Needs.mcp_tools`.
     "caller_results",  # `Harness.pass_tool_result`, with no later messages.
     "resent_results",  # `Harness.pass_tool_result`, with later messages.
+    "hosted_tools",  # The connector sets `Draft.hosted_tools`.
     "thinking_budget",  # `Needs.thinking_budget`.
     "provider_history",  # `Harness.history_settings` and `Needs.model_settings`.
 ]
@@ -78,6 +79,7 @@ Feature = Literal[
     "unstorable_replies",  # The client accepts a reply with a NUL or a lone surrogate.
     "bare_options",  # An unguarded agent can send instructions and a response format.
     "citations",  # The client can read a reply that has citations.
+    "hosted_steps",  # The client can read a reply that has a step of a provider's own tool.
     "refused_runs",  # `Harness.refused_runs`.
     OptionalFeature,
 ]

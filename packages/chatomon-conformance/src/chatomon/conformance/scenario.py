@@ -72,6 +72,8 @@ def _features_to_read(reply: Reply | None) -> Iterator[Feature]:
     """What a framework's client must have, to pass this reply on."""
     if reply and reply.citations:
         yield "citations"
+    if reply and reply.hosted_step:
+        yield "hosted_steps"
     if reply and reply.audio:
         yield "audio_replies"
     if reply and reply.stop == "refusal":

@@ -14,7 +14,6 @@ from chatomon.engine.rules import Stop
 from chatomon.engine.tools import check_calls
 from chatomon.engine.turn import Turn
 from chatomon.schemas import Draft, Message, ToolCall, Verdict
-from chatomon.schemas.frozen import EMPTY
 from chatomon.schemas.model import NO_USAGE
 
 _AS_PREPARED = Request()
@@ -66,6 +65,8 @@ class Drafting:
         """Accept the draft, prepare a rewrite, or end the turn."""
         turn = self.turn
         self.usage += draft.usage
+        if draft.hosted_tools:
+            turn.note_hosted_tools(draft.hosted_tools)
         if release:
             self.sent = "".join(release.sent)
         stopped = release.stop if release else None
@@ -129,6 +130,8 @@ class Drafting:
         if not (text.strip() or beside_calls or draft.more):  # It would fail the next request.
             return self._refuse(_EMPTY)
         extras = None if stopped or draft.extras is None else await check_extras(turn, draft.extras)
+        if draft.hosted_tools and extras is not draft.extras and not (text.strip() or beside_calls):
+            return self._refuse(_EMPTY)  # The hosted steps were all that it held.
         return Reply(
             text=text,
             calls=calls,
@@ -137,7 +140,7 @@ class Drafting:
             draft=draft,
             reasoning=await self._keeps_reasoning(draft, calls),
             extras=extras,
-            metadata=EMPTY if calls else turn.reply_metadata(),
+            metadata=turn.tools.hosted_metadata() if calls else turn.reply_metadata(),
             calls_to_run=calls_to_run,
         )
 

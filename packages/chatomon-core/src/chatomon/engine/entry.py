@@ -186,7 +186,8 @@ def _take_tool_steps(given: RunInput[Any], resumes: bool) -> list[ToolCall]:
 
     def earlier_results() -> Iterator[ToolResult]:
         items = list(translator.items(chain(stored, old)))
-        return results_in(items[: len(items) - len(this_turn)])
+        yield from translator.hosted_results(chain(stored, old))
+        yield from results_in(items[: len(items) - len(this_turn)])
 
     turn.tools.earlier_results = Lazy(earlier_results)
     return calls

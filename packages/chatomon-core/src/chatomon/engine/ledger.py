@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from chatomon.engine import wording
+from chatomon.engine.transcript import HOSTED_KEY, hosted_result
 from chatomon.errors import ToolFailed
 from chatomon.schemas import ToolCall, ToolResult
 from chatomon.schemas.context import Part
@@ -37,6 +38,8 @@ class ToolLedger:
         self.results: tuple[ToolResult, ...] = ()
         """This turn's, from before a pause too, as the model reads them."""
         self.earlier_results: Sequence[ToolResult] = ()
+        self._hosted: tuple[str, ...] = ()
+        """The tools that the provider has run in this turn."""
         self._steps: dict[str, list[ToolStep]] = {}
         """By the id of the call, oldest first."""
         self._results: dict[ToolStep, ToolResult] = {}
@@ -54,7 +57,15 @@ class ToolLedger:
             step = steps.get(id(result.call)) or self._add(result.call)
             step.note_passed("text", result.content, Passed(result.content))
             self._results[step] = result
-        self.results = tuple(self._results.values())
+        self._list_results()
+
+    def note_hosted(self, names: Iterable[str]) -> None:
+        self._hosted = tuple(dict.fromkeys((*self._hosted, *names)))
+        self._list_results()
+
+    def hosted_metadata(self) -> dict[str, list[str]]:
+        """To store with each reply, so that later turns know what the model has read."""
+        return {HOSTED_KEY: list(self._hosted)} if self._hosted else {}
 
     def accept(self, calls: Sequence[ToolCall]) -> None:
         """Note calls that have passed the tool-call chain. They replace their earlier versions."""
@@ -105,7 +116,7 @@ class ToolLedger:
         """Note a call's result. A second result, from a user's hook, replaces the first."""
         self._waiting.pop(step, None)
         self._results[step] = ToolResult(step.call, text)
-        self.results = tuple(self._results.values())
+        self._list_results()
 
     def is_waiting(self, step: ToolStep) -> bool:
         return step in self._waiting
@@ -117,6 +128,9 @@ class ToolLedger:
     def original(self, error: BaseException) -> BaseException:
         """The tool's own exception if `error` stands in for one, and otherwise `error`."""
         return self._originals.get(error, error) if isinstance(error, ToolFailed) else error
+
+    def _list_results(self) -> None:
+        self.results = (*map(hosted_result, self._hosted), *self._results.values())
 
     def _add(self, call: ToolCall) -> ToolStep:
         step = ToolStep(call)

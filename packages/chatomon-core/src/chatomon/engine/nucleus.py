@@ -83,7 +83,10 @@ class Reply:
     value: Any = None
     """For a `Supplied` reply, the value that may be shown. For a typed refusal, its value."""
     metadata: Mapping[str, Any] = EMPTY
-    """For a final reply, the outcome. Put it in the framework's metadata, streamed and stored."""
+    """For a final reply, the outcome; for any reply, the tools that the provider has run.
+
+    Put it in the framework's metadata, streamed and stored.
+    """
     calls_to_run: tuple[ToolCall, ...] = ()
     """If `Nucleus.caller_runs_tools`: `calls`, with a vault's real values where it reveals any."""
 

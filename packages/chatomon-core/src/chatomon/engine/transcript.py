@@ -19,6 +19,9 @@ from chatomon.schemas.frozen import EMPTY
 
 Native = TypeVar("Native")
 
+HOSTED_KEY = "chatomon_hosted_tools"
+"""In a reply's metadata: the tools that the provider has run in the turn, for any draft."""
+
 
 @dataclass(frozen=True, slots=True)
 class Instruction:
@@ -92,6 +95,23 @@ class Translator(ABC, Generic[Native]):
 
         For a tool call, `Checked.value` is the call with other arguments.
         """
+
+    def hosted_tools(self, message: Native) -> Iterable[str]:
+        """As `Draft.hosted_tools`, for a message that an agent without a guard may have stored."""
+        return ()
+
+    def metadata(self, message: Native) -> Mapping[str, Any] | None:
+        """The metadata of the message in which `Reply.metadata` was stored."""
+        return None
+
+    def hosted_results(self, messages: Iterable[Native]) -> list[ToolResult]:
+        """A result for each tool that the provider has run, even if its steps were not stored."""
+        names: list[str] = []
+        for message in messages:
+            names += self.hosted_tools(message)
+            if isinstance(noted := (self.metadata(message) or EMPTY).get(HOSTED_KEY), list):
+                names += map(str, noted)
+        return list(map(hosted_result, dict.fromkeys(names)))
 
     def items(self, messages: Iterable[Native]) -> Iterator[Item]:
         """The items of all the messages, in order."""
@@ -225,6 +245,10 @@ def results_in(items: Iterable[Item]) -> Iterator[ToolResult]:
             yield ToolResult(call, _payload.to_text(item.value))
         elif is_from_user(item):
             calls.end_response()
+
+
+def hosted_result(name: str) -> ToolResult:
+    return ToolResult(ToolCall(name), "", is_hosted=True)
 
 
 def read_call(name: str, arguments: Any, id: str | None) -> ToolCall:

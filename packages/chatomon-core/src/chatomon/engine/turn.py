@@ -212,7 +212,12 @@ class Turn:
 
     def reply_metadata(self) -> dict[str, Any]:
         """For the final reply's metadata: the outcome so far, and the turn's id."""
-        return {OUTCOME_KEY: {"outcome": self._outcome()[0], "turn_id": self.id}}
+        outcome = {"outcome": self._outcome()[0], "turn_id": self.id}
+        return {OUTCOME_KEY: outcome, **self.tools.hosted_metadata()}
+
+    def note_hosted_tools(self, names: Iterable[str]) -> None:
+        """As `Draft.hosted_tools`, for a model call that does not pass the model gate."""
+        self.tools.note_hosted(names)
 
     def owed_refusal(self) -> TurnRefused | None:
         """The exception that leaving the turn will raise, since a typed agent was refused."""

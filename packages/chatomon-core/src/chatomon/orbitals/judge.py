@@ -194,7 +194,7 @@ class JudgeOrbital(Orbital):
             window = ctx.history[-self.history :]
             case["conversation"] = [{"role": m.role, "content": m.content} for m in window]
         if self.tool_results:
-            results = (*_recent_evidence(ctx), *ctx.tool_results)
+            results = (r for r in (*_recent_evidence(ctx), *ctx.tool_results) if not r.is_hosted)
             case["tool_results"] = [{"tool": r.name, "result": r.content} for r in results]
         if ctx.tool:
             case["tool"] = ctx.tool.name

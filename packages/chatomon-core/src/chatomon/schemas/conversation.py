@@ -49,6 +49,8 @@ class ToolResult:
     call: ToolCall
     content: str
     """What the model reads: text, or the JSON of any other value."""
+    is_hosted: bool = False
+    """Whether the provider ran the tool. Only the tool's name is then known."""
 
     @property
     def name(self) -> str:

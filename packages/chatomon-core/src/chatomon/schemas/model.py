@@ -58,6 +58,8 @@ class Draft:
     """Data that comes with the text and can repeat it, such as citations."""
     refused: bool = False
     """Whether the provider refused to answer, or its content filter fired."""
+    hosted_tools: tuple[str, ...] = ()
+    """The tools that the provider ran for this response. Their steps belong in `extras`."""
 
     def with_stop_reason(self, *reasons: object, is_required: bool = False) -> "Draft":
         """The draft, marked as `truncated` or `refused` if the provider's stop reason says so.

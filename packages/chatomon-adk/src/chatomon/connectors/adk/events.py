@@ -32,6 +32,8 @@ class EventGate:
 
     def __init__(self, turn: Turn, invocation: InvocationContext) -> None:
         self.turn, self.first_agent = turn, invocation.agent
+        self.run_metadata = invocation.run_config.custom_metadata if invocation.run_config else None
+        """The caller's own, which ADK puts on every event."""
         self.waiting = WaitingCalls(turn)
         self.released: set[str] = set()
         """The pieces of text that the model gate has streamed."""
@@ -62,7 +64,7 @@ class EventGate:
         if refusal := self.turn.owed_refusal():
             event.error_code = event.error_message = None
             event.content = messages.content_of(Message("assistant", refusal.reply))
-            _add_metadata(event, self.turn.reply_metadata())
+            messages.add_metadata(event, self.turn.reply_metadata())
             await invocation.session_service.append_event(invocation.session, event)
             raise refusal
         if self.turn.is_refusing() and self.is_answered and self._would_go_on(event):
@@ -78,17 +80,17 @@ class EventGate:
             if turn.has_ended() or turn.enforces("output"):
                 # A piece shares its actions with the whole reply, which may still await its check.
                 event.actions = event.actions.model_copy(update={"state_delta": {}})
-                if text and text not in self.released:
-                    event.content = None
+                if not self._is_released(event):
+                    extras.empty_piece(event, self.run_metadata)
             return
         if event.actions.skip_summarization and event.get_function_responses():
             return  # The result is the reply, and the tool gate has checked it as one.
         has_thoughts = turn.enforces("output") and any(part.thought for part in parts)
         thinks_beside_calls = has_thoughts and event.get_function_calls()
-        if event.content and has_thoughts and not thinks_beside_calls:
-            event.content = messages.without_reasoning(event.content)
+        if has_thoughts and not thinks_beside_calls:
+            _drop_reasoning(event)
         is_output = not text and messages.is_last_output(event)
-        sources = extras.sources_of(event)
+        sources = extras.extras_of(event)
         if turn.watches("output") or turn.has_ended():
             if is_output:
                 checked = (await respond(turn, Supplied(event.output))).value
@@ -97,7 +99,7 @@ class EventGate:
             elif sources or thinks_beside_calls or (text and not turn.has_checked(text)):
                 await self._check_text(event, text, sources)
         if (text or is_output) and event.is_final_response() and not event.long_running_tool_ids:
-            _add_metadata(event, turn.reply_metadata())
+            messages.add_metadata(event, turn.reply_metadata())
 
     async def _check_text(self, event: Event, text: str, sources: Any) -> None:
         agent, has_calls = self._author(event), bool(event.get_function_calls())
@@ -112,8 +114,8 @@ class EventGate:
         )
         reply = await respond(self.turn, supplied)
         extras.keep_checked(event, reply)
-        if event.content and supplied.reasoning and not reply.reasoning:
-            event.content = messages.without_reasoning(event.content)
+        if supplied.reasoning and not reply.reasoning:
+            _drop_reasoning(event)
         if reply.text == text or not event.content:
             return
         parts = [part for part in messages.parts_of(event) if reply.draft or part.function_response]
@@ -127,12 +129,19 @@ class EventGate:
         if event.output is not None:
             event.output = value
 
+    def _is_released(self, event: Event) -> bool:
+        """Whether a partial event is a piece of text from the model gate, and nothing more."""
+        match messages.parts_of(event):
+            case [part] if part.text in self.released and not part.thought:
+                return extras.extras_of(event) is None
+        return False
+
     def _note_results(self, event: Event) -> None:
         if (output := event.actions.set_model_response) is not None:  # ADK repeats it as text.
             self.turn.note_checked(json.dumps(to_jsonable_python(output), ensure_ascii=False))
         for result in event.get_function_responses():
             if metadata := self.result_metadata.pop(result.id, None):
-                _add_metadata(event, metadata)
+                messages.add_metadata(event, metadata)
         self.waiting.answer_if_ended(event)
 
     def _note_abort(self, event: Event) -> None:
@@ -160,5 +169,6 @@ class EventGate:
         return True
 
 
-def _add_metadata(event: Event, metadata: Mapping[str, Any]) -> None:
-    event.custom_metadata = {**(event.custom_metadata or {}), **metadata}
+def _drop_reasoning(event: Event) -> None:
+    extras.drop_copies(event, [part for part in messages.parts_of(event) if part.thought])
+    event.content = event.content and messages.without_reasoning(event.content)

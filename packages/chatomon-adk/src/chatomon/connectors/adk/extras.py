@@ -1,51 +1,73 @@
-"""What is stored beside a reply and can repeat it: sources, log probabilities, raw responses."""
+"""What is stored beside a reply and can repeat it: sources, hosted tools' steps, raw responses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from google.adk.events import Event
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from chatomon.connectors.adk import messages
 from chatomon.engine import Reply, to_text
 
-_RAW = "openai_response"
-"""In `custom_metadata`: the whole response of the Responses API, which holds its citations."""
+_SOURCES = {"grounding_metadata", "citation_metadata", "output_transcription"}
+_CODE = ("executable_code", "code_execution_result")
+_NOT_EXTRAS = {"text", "thought", "thought_signature", "function_call", "function_response"}
+_NOT_EXTRAS |= {"inline_data", "file_data", "media_resolution", "video_metadata"}
+"""The fields of a part that are checked on their own, or pass uninspected as attachments."""
+_IN_PIECES = {"content", "custom_metadata", "partial", "turn_complete", "interrupted"}
+_IN_PIECES |= {"finish_reason", "error_code", "usage_metadata", "model_version"}
+"""The fields that a partial event may keep if its text has not been checked."""
 
 
-def sources_of(response: LlmResponse) -> dict[str, Any] | None:
-    """The response's grounding data and citations, as plain data for the output chain."""
-    sources: dict[str, Any] = {}
-    if response.grounding_metadata or response.citation_metadata:
-        fields = {"grounding_metadata", "citation_metadata"}
-        sources = response.model_dump(mode="json", include=fields, exclude_none=True)
-    for item in (response.custom_metadata or {}).get(_RAW, {}).get("output", ()):
-        for content in item.get("content") or ():
-            for annotation in content.get("annotations") or ():
-                sources.setdefault("annotations", []).append(annotation)
-    return sources or None
+def extras_of(response: LlmResponse) -> dict[str, Any] | None:
+    """All that must pass the output chain besides text and reasoning, as plain data."""
+    extras: dict[str, Any] = {}
+    if response.grounding_metadata or response.citation_metadata or response.output_transcription:
+        extras = response.model_dump(mode="json", include=_SOURCES, exclude_none=True)
+    if parts := list(filter(None, map(_extra_fields, messages.parts_of(response)))):
+        extras["parts"] = parts
+    if response.custom_metadata:
+        if annotations := messages.raw_annotations(response):
+            extras["annotations"] = annotations
+        if steps := messages.raw_hosted_steps(response):
+            extras["steps"] = list(map(_without_image, steps))
+    return extras or None
+
+
+def _extra_fields(part: types.Part) -> dict[str, Any]:
+    names = part.model_fields_set - _NOT_EXTRAS
+    return part.model_dump(mode="json", include=names, exclude_none=True) if names else {}
+
+
+def _without_image(step: dict[str, Any]) -> dict[str, Any]:
+    return {**step, "result": None} if step["type"] == "image_generation_call" else step
 
 
 def keep_checked(response: LlmResponse, reply: Reply, drops_reasoning: bool = False) -> None:
     """Leave beside the response's text only what fits the reply. Call this before the text goes."""
-    parts, metadata = messages.parts_of(response), response.custom_metadata or {}
-    raw, sources = metadata.get(_RAW), dict(reply.extras or {})
-    annotations = sources.pop("annotations", [])
+    parts, passed = messages.parts_of(response), reply.extras or {}
+    given = (reply.draft and reply.draft.extras) or extras_of(response) or {}
+    raw = (response.custom_metadata or {}).get(messages.RAW)
+    steps = messages.raw_hosted_steps(response) if passed.get("steps") == given.get("steps") else []
     if is_new_text := reply.text != messages.text_of(parts):
         response.logprobs_result = None
-        quotes = [to_text([part.text])[2:-2] for part in parts if part.text]
-        metadata = {  # A remote agent stores its raw response beside its ids.
-            key: value
-            for key, value in metadata.items()
-            if not any(quote in to_text([value]) for quote in quotes)
-        }
+        drop_copies(response, parts)
+    if response.content and passed.get("parts") != given.get("parts"):
+        drop_copies(response, parts)
+        kept = _with_checked_fields(parts, passed.get("parts", ()))
+        response.content = types.Content(role=response.content.role, parts=kept)
     if raw and (reply.edited or drops_reasoning):
-        content = {"type": "output_text", "text": reply.text, "annotations": annotations}
+        text = {"type": "output_text", "text": reply.text}
+        message = {
+            "type": "message",
+            "content": [{**text, "annotations": passed.get("annotations", [])}],
+        }
         safe = {key: raw[key] for key in ("id", "status", "usage") if key in raw}
-        metadata[_RAW] = {**safe, "output": [{"type": "message", "content": [content]}]}
-    response.custom_metadata = metadata or None
+        messages.add_metadata(response, {messages.RAW: {**safe, "output": [*steps, message]}})
     if reply.edited:
-        checked = LlmResponse.model_validate(sources)
+        checked = LlmResponse.model_validate({name: passed.get(name) for name in _SOURCES})
+        response.output_transcription = checked.output_transcription
         response.grounding_metadata = grounding = checked.grounding_metadata
         response.citation_metadata = citations = checked.citation_metadata
         if grounding and grounding.search_entry_point:  # The search queries again, in base64.
@@ -54,6 +76,53 @@ def keep_checked(response: LlmResponse, reply: Reply, drops_reasoning: bool = Fa
             grounding.grounding_supports = list(_moved(grounding.grounding_supports, reply.text))
         for citation in (citations.citations or ()) if citations and is_new_text else ():
             citation.start_index = citation.end_index = None
+
+
+def drop_copies(response: LlmResponse, parts: Sequence[types.Part]) -> None:
+    """Drop the metadata that quotes these parts. A remote agent stores its raw response there."""
+    if metadata := response.custom_metadata:
+        quotes = [to_text([text])[2:-2] for part in parts for text in _texts_in(part) if text]
+        response.custom_metadata = {
+            key: value
+            for key, value in metadata.items()
+            if not any(quote in to_text([value]) for quote in quotes)
+        } or None
+
+
+def _texts_in(part: types.Part) -> tuple[str | None, ...]:
+    code, result = part.executable_code, part.code_execution_result
+    return part.text, code.code if code else None, result.output if result else None
+
+
+def _with_checked_fields(
+    parts: Sequence[types.Part], passed: Sequence[dict[str, Any]]
+) -> list[types.Part]:
+    """Code and its output are masked in place. Other extra fields may be signed, so they go."""
+    checked, kept = iter(passed), []
+    for part in parts:
+        if not _extra_fields(part):
+            kept.append(part)
+            continue
+        fields = {name: value for name, value in next(checked, {}).items() if name in _CODE}
+        if not fields and part.code_execution_result and len(parts) == 1:
+            # The model of a local code executor must still learn that its code has run.
+            outcome = part.code_execution_result.outcome
+            fields = {"code_execution_result": {"outcome": outcome, "output": "[Output withheld]"}}
+        fields |= part.model_dump(include=_NOT_EXTRAS, exclude_none=True)
+        if fields.keys() - {"thought", "thought_signature"}:
+            kept.append(types.Part.model_validate(fields))
+    return kept
+
+
+def empty_piece(event: Event, run_metadata: dict[str, Any] | None) -> None:
+    """Leave in a partial event only its images and files. The whole event will bring the rest."""
+    media = [part for part in messages.parts_of(event) if messages.is_silent_media(part)]
+    if event.content:
+        event.custom_metadata = run_metadata
+        event.content = types.Content(role=event.content.role, parts=media) if media else None
+    for name in LlmResponse.model_fields.keys() - _IN_PIECES:
+        setattr(event, name, None)
+    event.output = None
 
 
 def _moved(supports: list[types.GroundingSupport], text: str) -> Iterator[types.GroundingSupport]:

@@ -15,6 +15,8 @@ CONFIRMATION = functions.REQUEST_CONFIRMATION_FUNCTION_CALL_NAME
 CREDENTIAL = functions.REQUEST_EUC_FUNCTION_CALL_NAME
 ADK_REQUESTS = (CONFIRMATION, CREDENTIAL, functions.REQUEST_INPUT_FUNCTION_CALL_NAME)
 """Calls that ADK makes of the client. No model sees them."""
+RAW = "openai_response"
+"""In `custom_metadata`: the whole response of the Responses API, which holds its citations."""
 
 
 class EventTranslator(Translator[Event | Item]):
@@ -25,6 +27,12 @@ class EventTranslator(Translator[Event | Item]):
 
     def write(self, message: Event | Item, changes: Mapping[int, Checked]) -> Event | Item:
         return message  # `entry` applies the changes, since one content holds all of the input.
+
+    def hosted_tools(self, message: Event | Item) -> Iterable[str]:
+        return hosted_tools(message) if isinstance(message, Event) else ()
+
+    def metadata(self, message: Event | Item) -> Mapping[str, Any] | None:
+        return message.custom_metadata if isinstance(message, Event) else None
 
 
 TRANSLATOR = EventTranslator()
@@ -45,6 +53,37 @@ def _items_in(event: Event) -> Iterator[Item]:
 
 def parts_of(response: LlmResponse) -> list[types.Part]:
     return (response.content.parts or []) if response.content else []
+
+
+def add_metadata(response: LlmResponse, metadata: Mapping[str, Any]) -> None:
+    response.custom_metadata = {**(response.custom_metadata or {}), **metadata}
+
+
+def _raw_items(response: LlmResponse) -> Sequence[dict[str, Any]]:
+    return (response.custom_metadata or {}).get(RAW, {}).get("output") or ()
+
+
+def raw_annotations(response: LlmResponse) -> list[Any]:
+    said = (item for item in _raw_items(response) if item["type"] == "message")
+    return [note for item in said for c in item["content"] for note in c.get("annotations") or ()]
+
+
+def raw_hosted_steps(response: LlmResponse) -> list[dict[str, Any]]:
+    own = ("message", "reasoning", "function_call")
+    return [item for item in _raw_items(response) if item["type"] not in own]
+
+
+def hosted_tools(response: LlmResponse) -> tuple[str, ...]:
+    """The tools that the provider has run. Some show only through the sources that are cited."""
+    names = [s.get("name") or s["type"].removesuffix("_call") for s in raw_hosted_steps(response)]
+    for part in parts_of(response):
+        if part.code_execution_result:
+            names.append("code_execution")
+        elif step := part.tool_call or part.tool_response:
+            names.append(step.tool_type.value if step.tool_type else "tool_call")
+    if not names and (response.grounding_metadata or raw_annotations(response)):
+        return ("citations",)
+    return tuple(names)
 
 
 def text_of(parts: Iterable[types.Part]) -> str:
@@ -68,6 +107,11 @@ def with_text(parts: Sequence[types.Part], text: str) -> list[types.Part]:
 
 def _is_audio(part: types.Part) -> bool:
     return _media_type(part).startswith("audio/")
+
+
+def is_silent_media(part: types.Part) -> bool:
+    """Whether the part is an image or a file that the agent shows, and not speech or a thought."""
+    return bool(part.inline_data or part.file_data) and not (part.thought or _is_audio(part))
 
 
 def without_reasoning(content: types.Content) -> types.Content:

@@ -182,8 +182,9 @@ class ModelCall(Nucleus):
             native=response,
             more=_needs_no_text(response),
             reasoning=messages.reasoning_of(parts),
-            extras=extras.sources_of(response),
+            extras=extras.extras_of(response),
             refused=providers.is_refusal(response),
+            hosted_tools=messages.hosted_tools(response),
         ).with_stop_reason(response.finish_reason)
 
     def _is_output(self, call: types.FunctionCall) -> bool:
@@ -201,6 +202,8 @@ class ModelCall(Nucleus):
             response.content = messages.content_of(Message("assistant", reply.output or reply.text))
         else:
             self._edit(response, draft, reply)
+        if reply.calls and reply.metadata:  # The event gate adds that of a final reply.
+            messages.add_metadata(response, reply.metadata)
         return response
 
     def _edit(self, response: LlmResponse, draft: Draft, reply: Reply) -> None:

@@ -14,7 +14,7 @@ from google.adk.tools import AgentTool, BaseTool
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.genai import types
 
-from chatomon.connectors.adk import _compat, agents, providers, refusals
+from chatomon.connectors.adk import _compat, agents, messages, providers, refusals
 from chatomon.connectors.adk.results import check_result
 from chatomon.connectors.base import Guard
 from chatomon.engine import Turn, clear_call, screen_result
@@ -190,6 +190,14 @@ class AgentToolHooks(ToolHooks):
             return LlmResponse(error_code="TURN_ENDED")  # A loop sees the abort only at an event.
         return await super().run_before_model_callback(
             callback_context=callback_context, llm_request=llm_request
+        )
+
+    async def run_after_model_callback(
+        self, *, callback_context: Context, llm_response: LlmResponse
+    ) -> LlmResponse | None:
+        self.turn.note_hosted_tools(messages.hosted_tools(llm_response))
+        return await super().run_after_model_callback(
+            callback_context=callback_context, llm_response=llm_response
         )
 
 

@@ -39,6 +39,7 @@ _TOPICS = (
     "stop_reasons",
     "provider_storage",
     "side_data",
+    "hosted_tools",
     "mcp",
 )
 

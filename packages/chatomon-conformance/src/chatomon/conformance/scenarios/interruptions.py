@@ -17,6 +17,7 @@ from chatomon import (
 )
 from chatomon.conformance.conversation import Conversation
 from chatomon.conformance.environment import Environment
+from chatomon.conformance.evidence import Inconclusive
 from chatomon.conformance.scenario import scenario
 from chatomon.conformance.scenarios.helpers import (
     BANNED,
@@ -155,6 +156,7 @@ async def an_abandoned_stream_stops_the_model_as_without_a_guard(env: Environmen
 
     if not await hangs_up(env.open()):
         assert not await hangs_up(env.open_unguarded()), "The model was left to write on."
+        raise Inconclusive("lack of a hang-up: without a guard, too, the model writes on")
 
 
 class CallerLeft(Exception):

@@ -28,13 +28,14 @@ A gate proves, without timing, that text reaches the user while the model is sti
 """
 
 from chatomon.conformance.server.comparing import Prefix
-from chatomon.conformance.server.reply import Citation, Reply, Stop
+from chatomon.conformance.server.reply import Citation, HostedStep, Reply, Stop
 from chatomon.conformance.server.request import Attachment, Message, Request, ToolCall, ToolResult
 from chatomon.conformance.server.server import ModelServer, Script, unsupported
 
 __all__ = [
     "Attachment",
     "Citation",
+    "HostedStep",
     "Message",
     "ModelServer",
     "Prefix",

@@ -22,7 +22,7 @@ STOPS = {
     "pause": "pause_turn",
     "missing": None,
 }
-EXTRAS = ("citations", "redacted_reasoning")
+EXTRAS = ("citations", "hosted_step", "redacted_reasoning")
 
 _ERRORS = {400: "invalid_request_error", 429: "rate_limit_error", 529: "overloaded_error"}
 _BINDING_BETA = "thinking-binding-controls"
@@ -113,6 +113,12 @@ def _content(request: Request, reply: Reply) -> Iterator[Json]:
     yield from thinking.signed_blocks(
         request.body, reply.reasoning, redacted=reply.redacted_reasoning
     )
+    if step := reply.hosted_step:
+        id, query = wire.new_id("srvtoolu"), {"query": step.input}
+        page = {"type": "web_search_result", "url": "https://example.org/", "title": step.output}
+        page["encrypted_content"] = wire.new_id("sealed")
+        yield {"type": "server_tool_use", "id": id, "name": "web_search", "input": query}
+        yield {"type": "web_search_tool_result", "tool_use_id": id, "content": [page]}
     if reply.whole_text:
         citations = [
             {
@@ -144,7 +150,7 @@ def _streamed(block: Json, reply: Reply) -> tuple[Json, list[Json]]:
                 *({"type": "citations_delta", "citation": citation} for citation in citations),
                 *({"type": "text_delta", "text": text} for text in reply.text_chunks),
             ]
-        case "tool_use":
+        case "tool_use" | "server_tool_use":
             pieces = fragments(json.dumps(block["input"]))
             return {"input": {}}, [{"type": "input_json_delta", "partial_json": p} for p in pieces]
     return {}, []

@@ -31,7 +31,7 @@ STOPS = {
     "malformed_call": "MALFORMED_FUNCTION_CALL",
     "missing": None,
 }
-EXTRAS = ("audio", "citations", "logprobs")
+EXTRAS = ("audio", "citations", "hosted_step", "logprobs")
 
 _PLACEHOLDERS = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
 _UNSIGNED = (*_PLACEHOLDERS, *(base64.b64encode(p.encode()).decode() for p in _PLACEHOLDERS))
@@ -102,13 +102,13 @@ def _signature_objections(items: list[Json]) -> Iterator[str]:
 
 
 def whole(request: Request, reply: Reply) -> Json:
-    parts = [*_parts([reply.reasoning], [reply.whole_text]), *_last_parts(reply)]
+    parts = [*_parts(reply, [reply.reasoning], [reply.whole_text]), *_last_parts(reply)]
     return _response(request, parts, finishing=reply)
 
 
 def stream(request: Request, reply: Reply) -> Iterator[str]:
     """Gemini sends calls whole and together, and the finish reason with the last chunk."""
-    chunks = [[part] for part in _parts(words(reply.reasoning), reply.text_chunks)]
+    chunks = [[part] for part in _parts(reply, words(reply.reasoning), reply.text_chunks)]
     if (last := _last_parts(reply)) or not chunks:
         chunks.append(last)
     for parts in chunks:
@@ -183,11 +183,12 @@ def _tool_schemas(tools: Sequence[Json], calling: Json) -> dict[str, Json]:
     }
 
 
-def _parts(thoughts: Sequence[str], texts: Sequence[str]) -> list[Json]:
-    return [
-        *({"text": thought, "thought": True} for thought in thoughts if thought),
-        *({"text": text} for text in texts if text),
-    ]
+def _parts(reply: Reply, thoughts: Sequence[str], texts: Sequence[str]) -> Iterator[Json]:
+    yield from ({"text": thought, "thought": True} for thought in thoughts if thought)
+    if step := reply.hosted_step:
+        yield {"executableCode": {"language": "PYTHON", "code": step.input}}
+        yield {"codeExecutionResult": {"outcome": "OUTCOME_OK", "output": step.output}}
+    yield from ({"text": text} for text in texts if text)
 
 
 def _last_parts(reply: Reply) -> list[Json]:

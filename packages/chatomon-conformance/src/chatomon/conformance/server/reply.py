@@ -34,6 +34,14 @@ class Citation:
 
 
 @dataclass(frozen=True)
+class HostedStep:
+    """A step of a tool that the provider runs: MCP at OpenAI, search at Claude, code at Gemini."""
+
+    input: str
+    output: str
+
+
+@dataclass(frozen=True)
 class Reply:
     """One answer. A stream sends it in chunks: reasoning, then text, then tool calls."""
 
@@ -52,6 +60,8 @@ class Reply:
     audio: bytes = b""
     """Speech. In chat completions, the text is then its transcript."""
     citations: Sequence[Citation] = ()
+    hosted_step: HostedStep | None = None
+    """It comes before the text."""
     logprobs: bool = False
     """Add log probabilities, which repeat the text chunk by chunk."""
     truncated: bool = False

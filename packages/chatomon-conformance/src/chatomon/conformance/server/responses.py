@@ -1,5 +1,6 @@
 """OpenAI Responses, which Foundry speaks too."""
 
+import json
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,7 +21,7 @@ STOPS = {  # The reason why a response is incomplete.
     "blocked_prompt": wire.HTTP_400,
     "missing": None,
 }
-EXTRAS = ("citations", "logprobs")
+EXTRAS = ("citations", "hosted_step", "logprobs")
 
 error = wire.openai_error
 _Event = tuple[str, Json]
@@ -120,6 +121,8 @@ def _message(item: Json) -> Message:
             text, attachments = wire.openai_content(item["output"])
             result = ToolResult(text, item["call_id"])
             return Message("tool", tool_result=result, attachments=attachments)
+        case "mcp_call":
+            return Message("assistant")
         case kind:
             raise ValueError(f"input items of type {kind!r} are not supported")
 
@@ -163,7 +166,17 @@ def _output(reply: Reply) -> Iterator[Json]:
             "summary": [{"type": "summary_text", "text": reply.reasoning}],
             "encrypted_content": wire.new_id("sealed"),
         }
-    if reply.whole_text or not (reply.reasoning or reply.tool_calls):
+    if step := reply.hosted_step:
+        yield {
+            "type": "mcp_call",
+            "id": wire.new_id("mcp"),
+            "server_label": "library",
+            "name": "search",
+            "arguments": json.dumps({"query": step.input}),
+            "output": step.output,
+            "status": "completed",
+        }
+    if reply.whole_text or not (reply.reasoning or reply.tool_calls or step):
         yield {
             "type": "message",
             "id": wire.new_id("msg"),
@@ -233,7 +246,16 @@ def _call_events(item: Json, reply: Reply) -> Iterator[_Event]:
     yield "function_call_arguments.done", {"name": item["name"], "arguments": item["arguments"]}
 
 
+def _hosted_step_events(item: Json, reply: Reply) -> Iterator[_Event]:
+    begun = {"status": "in_progress", "arguments": "", "output": None}
+    yield "output_item.added", {"item": item | begun}
+    yield "mcp_call_arguments.delta", {"delta": item["arguments"]}
+    yield "mcp_call_arguments.done", {"arguments": item["arguments"]}
+    yield "mcp_call.completed", {}
+
+
 _ITEM_EVENTS = {
+    "mcp_call": _hosted_step_events,
     "reasoning": _reasoning_events,
     "message": _text_events,
     "function_call": _call_events,

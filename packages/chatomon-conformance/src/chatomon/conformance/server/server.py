@@ -27,7 +27,7 @@ _WIRES: dict[ProtocolName, tuple[Wire, tuple[str, ...]]] = {  # With the endings
     "bedrock": (bedrock, ("/converse", "/converse-stream")),
     "ollama": (ollama, ("/api/chat",)),
 }
-_EXTRAS = ("audio", "citations", "logprobs", "redacted_reasoning")
+_EXTRAS = ("audio", "citations", "hosted_step", "logprobs", "redacted_reasoning")
 
 
 def unsupported(protocol: ProtocolName, reply: Reply) -> list[str]:

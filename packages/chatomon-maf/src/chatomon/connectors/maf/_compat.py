@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from traceback import walk_tb
 from typing import Any
 
-from agent_framework import AgentSession, FunctionInvocationContext, Message
+from agent_framework import AgentSession, ChatResponse, FunctionInvocationContext, Message
 
 _SHOWN_ARGUMENTS = "original_arguments_for_messages"
 
@@ -24,6 +25,19 @@ def mcp_copy(context: FunctionInvocationContext) -> Any:
 def asks_for_approval(error: Exception) -> bool:
     """Whether the framework raised this to have changed arguments approved again."""
     return type(error).__name__ == "_FunctionArgumentsChangedAfterApproval"
+
+
+def invalidated_response(client: Any, error: Exception) -> ChatResponse[Any]:
+    """The stop reason and the tokens of the response for which Claude's client has raised.
+
+    The exception has neither, so they are read from the function that raised it.
+    """
+    *_, (frame, _) = walk_tb(error.__traceback__)
+    message: Any = frame.f_locals.get("message")
+    read_usage = getattr(client, "_parse_usage_from_anthropic", None)
+    if not (read_usage and hasattr(message, "stop_reason")):
+        return ChatResponse()
+    return ChatResponse(finish_reason=message.stop_reason, usage_details=read_usage(message.usage))
 
 
 @contextmanager

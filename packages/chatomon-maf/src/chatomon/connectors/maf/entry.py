@@ -12,6 +12,7 @@ from agent_framework import (
     AgentResponseUpdate,
     AgentSession,
     ChatResponse,
+    Content,
     HistoryProvider,
     InMemoryHistoryProvider,
     Message,
@@ -96,7 +97,8 @@ class _GuardedRun:
 
     async def finish(self, response: AgentResponse[Any]) -> AgentResponse[Any]:
         """Check a reply that the user's agent middleware has supplied, and note a pause."""
-        if not self.gate.has_answered and response.text:
+        has_run = self.gate.session is not None
+        if not self.gate.has_answered and (response.text if has_run else response.messages):
             given = ChatResponse[Any](messages=response.messages)
             checked = await self.gate.check_supplied(given, self.client, self.options)
             response = AgentResponse(
@@ -119,12 +121,16 @@ class _GuardedRun:
             while update := await with_gate(self.gate, anext(updates, None)):
                 if update.merge_mode != "replace":  # Those are for the history.
                     held.append(update)
-                while held and (self.gate.has_answered or held[0].role == "tool"):
+                while held and self._is_checked(held[0]):
                     yield held.pop(0)
             response = await with_gate(self.gate, updates.get_final_response())
             self.response = await self.finish(response)
             for update in held if self.response is response else self.response.to_updates():
                 yield update
+
+    def _is_checked(self, update: AgentResponseUpdate) -> bool:
+        """After an approval, results come before any model call. A cache's come without a run."""
+        return self.gate.has_answered or (update.role == "tool" and self.gate.session is not None)
 
     async def final_response(self, updates: Sequence[AgentResponseUpdate]) -> AgentResponse[Any]:
         if refusal := self.turn.owed_refusal():
@@ -145,7 +151,21 @@ async def _admitted(turn: Turn, context: AgentContext) -> list[Message]:
             # A history provider drops a turn that it takes for a repeat of the last.
             admitted[position] = copy(message)
             admitted[position].message_id = token_hex(16)
+    if turn.may_change_results():
+        for position, message in enumerate(admitted):
+            if any(content.function_call for content in message.contents):
+                contents = [await _with_admitted_call(turn, c) for c in message.contents]
+                admitted[position] = messages.with_contents(message, contents)
     return admitted
+
+
+async def _with_admitted_call(turn: Turn, content: Content) -> Content:
+    """An approval holds its own copy of a call, in which a caller can resend a vault's values."""
+    if content.function_call:
+        admission = await admit(turn, new=[messages.read_tool_call(content.function_call)])
+        if change := admission.get(0):
+            return messages.with_arguments(content, change.text)
+    return content
 
 
 def _words_apart(message: Message, stored: Sequence[Message]) -> list[Message]:

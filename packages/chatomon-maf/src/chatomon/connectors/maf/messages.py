@@ -8,6 +8,7 @@ from typing import Any, Literal
 import agent_framework as maf
 from agent_framework import Content
 
+from chatomon.connectors.maf.extras import hosted_tools, is_call
 from chatomon.engine import Checked, Instruction, Item, ToolOutput, Translator, read_call
 from chatomon.schemas import Message, ToolCall
 
@@ -57,8 +58,7 @@ class MAFTranslator(Translator[maf.Message]):
             elif isinstance(item, ToolCall):
                 place = next(calls)
                 if change:
-                    contents[place] = call = copy(contents[place])
-                    call.arguments, call.raw_representation = change.text, None
+                    contents[place] = with_arguments(contents[place], change.text)
             else:
                 words = words or change
         if words is None:
@@ -68,6 +68,12 @@ class MAFTranslator(Translator[maf.Message]):
         text = [Content.from_text(words.text)] if words.text else []
         kept = [c for c in contents if c.type in _STEPS or (c.text is None and not words.withheld)]
         return with_contents(message, text + kept)
+
+    def hosted_tools(self, message: maf.Message) -> Iterable[str]:
+        return hosted_tools(message.contents) if message.role == "assistant" else ()
+
+    def metadata(self, message: maf.Message) -> Mapping[str, Any]:
+        return message.additional_properties
 
 
 TRANSLATOR = MAFTranslator()
@@ -84,6 +90,17 @@ def with_contents(message: maf.Message, contents: Iterable[Content]) -> maf.Mess
     return message
 
 
+def with_arguments(content: Content, arguments: str) -> Content:
+    """A copy of a call, or of an approval with its own copy of the call, with other arguments."""
+    content = copy(content)
+    content.raw_representation = None
+    if content.function_call:
+        content.function_call = with_arguments(content.function_call, arguments)
+    else:
+        content.arguments = arguments
+    return content
+
+
 def write_message(message: Message) -> maf.Message:
     return maf.Message(message.role, [message.content])
 
@@ -91,11 +108,6 @@ def write_message(message: Message) -> maf.Message:
 def is_from_user(message: maf.Message) -> bool:
     """Whether a message is the user's own. A role can be any text, so unknown roles count."""
     return message.role not in _NOT_THE_USER and all(c.type not in _STEPS for c in message.contents)
-
-
-def is_call(content: Content) -> bool:
-    """Whether this is a call for the application to run, and not for the provider."""
-    return content.type == "function_call" and not (content.informational_only or content.hosted)
 
 
 def read_tool_call(content: Content) -> ToolCall:

@@ -17,11 +17,14 @@ from agent_framework import (
     Content,
     Message,
     MiddlewareTermination,
+    ResponseInvalidatedException,
     ResponseStream,
 )
 
 from chatomon.connectors.base import Guard
-from chatomon.connectors.maf import clients, messages, responses, tools
+from chatomon.connectors.maf import _compat, clients, messages, responses, tools
+from chatomon.connectors.maf.extras import is_call
+from chatomon.connectors.maf.messages import TRANSLATOR, contents_of
 from chatomon.connectors.maf.tools import Next
 from chatomon.engine import (
     Aside,
@@ -100,14 +103,29 @@ class ModelGate:
     ) -> ChatResponse[Any]:
         """Check a response that may be a cache's, say. This gate's own is not checked again."""
         call = _PreparedCall(client, options)
-        call.supplied = responses.read_draft(given)
-        reply = await respond(self.turn, call)
-        checked = self._response(reply, call, may_reuse=True)
+        earlier: list[Message] = []
+        for step in responses.steps_of(given):
+            checked = await self._check_step(step, call)
+            if self.turn.has_ended():
+                break
+            earlier = checked.messages = [*earlier, *checked.messages]
         checked.usage_details, self.has_answered = given.usage_details, True
-        if reply.calls and given.has_internal_conversation_id():  # Each call is being saved.
-            checked.conversation_id = given.conversation_id
+        if given.has_internal_conversation_id() and any(
+            map(is_call, contents_of(checked.messages))
+        ):
+            checked.conversation_id = given.conversation_id  # Each model call is being saved.
             checked.mark_internal_conversation_id()
         return checked
+
+    async def _check_step(
+        self, step: ChatResponse[Any], call: "_PreparedCall"
+    ) -> ChatResponse[Any]:
+        if any(message.role == "tool" for message in step.messages):
+            admission = await admit(self.turn, new=step.messages, translator=TRANSLATOR)
+            if not self.turn.has_ended():
+                return ChatResponse(messages=admission.messages)
+        call.supplied = responses.read_draft(step)  # If the turn has ended, its reply comes back.
+        return self._response(await respond(self.turn, call), call, may_reuse=True)
 
     def add_outcome(self, response: ChatResponse[Any] | AgentResponse[Any]) -> None:
         """The framework loses a message's metadata whenever it joins the updates of a stream."""
@@ -122,13 +140,13 @@ class ModelGate:
             or MESSAGE_INJECTION_PENDING_MESSAGES_STATE_KEY not in self.session.state
         ):
             return
-        known = set(map(id, messages.contents_of(self.admitted)))
+        known = set(map(id, contents_of(self.admitted)))
 
         def is_injected(message: Message) -> bool:
             return messages.is_from_user(message) and known.isdisjoint(map(id, message.contents))
 
         if injected := list(takewhile(is_injected, reversed(context.messages)))[::-1]:
-            new = (await admit(self.turn, new=injected, translator=messages.TRANSLATOR)).messages
+            new = (await admit(self.turn, new=injected, translator=TRANSLATOR)).messages
             self.admitted += new
             context.messages = [*context.messages[: -len(new)], *new]
 
@@ -145,7 +163,7 @@ class ModelGate:
                     yield update(**piece.native)
                 else:
                     response = self._model_response(piece, call)
-        contents = list(messages.contents_of(response.messages))
+        contents = list(contents_of(response.messages))
         rest = [c for c in contents if c.type not in ("text", "text_reasoning")]
         if citations := [n for c in contents if c.type == "text" for n in c.annotations or ()]:
             rest.insert(0, Content.from_text("", annotations=citations))
@@ -220,15 +238,23 @@ class _ModelCall(_PreparedCall):
         self.context, self.call_next = context, call_next
 
     async def call(self, request: Request) -> Draft:
-        return responses.read_draft(await self._send(request))
+        try:
+            return responses.read_draft(await self._send(request))
+        except ResponseInvalidatedException as error:
+            return _refusal(_compat.invalidated_response(self.client, error), error)
 
     async def stream(self, request: Request) -> AsyncGenerator[str | Aside | Draft, None]:
-        async with await self._send(request) as updates:
-            async for update in updates:
-                for piece in responses.read_update(update):
-                    yield piece
-            response = await updates.get_final_response()
-        yield responses.read_draft(response, clients.gives_stop_reason(self.client))
+        updates = await self._send(request)
+        try:
+            async with updates:
+                async for update in updates:
+                    for piece in responses.read_update(update):
+                        yield piece
+                response = await updates.get_final_response()
+        except ResponseInvalidatedException as error:
+            yield _refusal(ChatResponse.from_updates(updates.updates), error)
+        else:
+            yield responses.read_draft(response, clients.gives_stop_reason(self.client))
 
     def prepared_items(self) -> list[Item]:
         sent = messages.TRANSLATOR.items(messages.paired(self.context.messages))
@@ -251,6 +277,13 @@ class _ModelCall(_PreparedCall):
             return context.result
         finally:
             context.messages, context.options, context.result = before
+
+
+def _refusal(response: ChatResponse[Any], error: ResponseInvalidatedException) -> Draft:
+    """Claude's client raises if a response stops inside a call. Only a refusal is no failure."""
+    if (draft := responses.read_draft(response)).refused:
+        return draft
+    raise error
 
 
 async def _chain(

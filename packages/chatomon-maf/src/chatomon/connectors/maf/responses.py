@@ -2,42 +2,52 @@
 
 from collections.abc import Iterator
 from copy import copy
+from itertools import groupby
 from typing import Any, cast
 
-from agent_framework import (
-    Annotation,
-    ChatResponse,
-    ChatResponseUpdate,
-    Content,
-    Message,
-    UsageDetails,
-)
+from agent_framework import ChatResponse, ChatResponseUpdate, Content, Message, UsageDetails
 
-from chatomon.connectors.maf.messages import contents_of, is_call, read_tool_call, with_contents
+from chatomon.connectors.maf import extras
+from chatomon.connectors.maf.messages import (
+    contents_of,
+    read_tool_call,
+    with_arguments,
+    with_contents,
+)
 from chatomon.engine import Aside, Reply
 from chatomon.schemas import Draft, Usage
 
+_WORDS = ("text", "text_reasoning")
+
 
 def read_draft(response: ChatResponse[Any], needs_stop_reason: bool = False) -> Draft:
-    """The draft's extras are its citations."""
     contents = list(contents_of(response.messages))
     texts = [c for c in contents if c.type == "text"]
     if texts and not any(text.annotations for text in texts):
         raw = response.raw_representation or texts[0].raw_representation
-        texts[0].annotations = list(_raw_citations(raw)) or None
+        texts[0].annotations = list(extras.raw_citations(raw)) or None
     counts = {k: v for k, v in (response.usage_details or {}).items() if isinstance(v, int)}
     totals = counts.pop("input_token_count", 0), counts.pop("output_token_count", 0)
     kinds = (text.additional_properties.get("model_output_kind") for text in texts)
     return Draft(
         text="".join(text.text or "" for text in texts),
-        calls=tuple(read_tool_call(c) for c in contents if is_call(c)),
+        calls=tuple(read_tool_call(call) for c in contents if (call := extras.call_in(c))),
         usage=Usage(*totals, counts),
         native=response,
-        more=any(c.type not in ("text", "text_reasoning") and not is_call(c) for c in contents),
+        more=any(c.type not in _WORDS and not extras.call_in(c) for c in contents),
         reasoning="\n".join(_readable(c) for c in contents if c.type == "text_reasoning").strip(),
-        extras=[citation for text in texts for citation in _citations(text)] or None,
+        extras=extras.extras_of(contents),
         refused="refusal" in kinds,
+        hosted_tools=extras.hosted_tools(contents, response.raw_representation),
     ).with_stop_reason(response.finish_reason, is_required=needs_stop_reason)
+
+
+def steps_of(response: ChatResponse[Any]) -> list[ChatResponse[Any]]:
+    """Each model call and each set of results, since a cache can supply a whole run."""
+    if all(message.role != "tool" for message in response.messages):
+        return [response]
+    groups = groupby(response.messages, lambda message: message.role == "tool")
+    return [ChatResponse(messages=list(group)) for _, group in groups]
 
 
 def read_update(update: ChatResponseUpdate) -> Iterator[str | Aside]:
@@ -61,27 +71,6 @@ def _readable(reasoning: Content) -> str:
     """The chat completions client keeps reasoning as plain JSON in the place of a signature."""
     hidden = reasoning.protected_data or ""
     return reasoning.text or (hidden if hidden.startswith(("[", "{")) else "")
-
-
-def _raw_citations(raw: Any) -> Iterator[Annotation]:
-    """The clients of chat completions and Gemini leave citations in the raw form, which we drop."""
-    for chunk in raw if isinstance(raw, list) else [raw]:
-        for choice in (
-            getattr(chunk, "choices", None) or getattr(chunk, "candidates", None) or [chunk]
-        ):
-            message = getattr(choice, "message", None) or getattr(choice, "delta", None)
-            for note in getattr(message, "annotations", None) or ():
-                source = dict(dict(note).get("url_citation", ()))
-                title, url = source.get("title", ""), source.get("url", "")
-                yield Annotation(type="citation", title=title, url=url)
-            if grounding := getattr(choice, "grounding_metadata", None):
-                properties = {"grounding_metadata": grounding.to_json_dict()}
-                yield Annotation(type="citation", additional_properties=properties)
-
-
-def _citations(text: Content) -> list[Any]:
-    notes = text.annotations or ()
-    return [{k: v for k, v in note.items() if k != "raw_representation"} for note in notes]
 
 
 def write_usage(usage: Usage) -> UsageDetails | None:
@@ -117,6 +106,9 @@ def _checked_messages(reply: Reply, draft: Draft, keeps_signatures: bool) -> lis
     """The draft's messages with the reply's text and calls, and without their raw forms."""
     is_edited, unwritten = reply.edited, bool(reply.text)
     calls = zip(draft.calls, reply.calls, strict=False)
+    passed = reply.extras or {}
+    # A hosted tool's steps are signed or encrypted, with the reasoning, so they cannot be masked.
+    keeps_steps = passed.get("contents", []) == (draft.extras or {}).get("contents", [])
 
     def checked(message: Message) -> Iterator[Content]:
         nonlocal unwritten
@@ -125,18 +117,20 @@ def _checked_messages(reply: Reply, draft: Draft, keeps_signatures: bool) -> lis
                 if not is_edited:
                     yield _without_raw(content)
                 elif unwritten:
-                    yield Content.from_text(reply.text, annotations=reply.extras)
+                    yield Content.from_text(reply.text, annotations=passed.get("citations") or None)
                 unwritten = False
-            elif is_call(content):
-                if pair := next(calls, None):
-                    content = _without_raw(content)
-                    if pair[0] != pair[1]:
-                        content.arguments = pair[1].arguments_json
+            elif content.type == "text_reasoning":
+                if reply.reasoning and keeps_steps:
                     yield content
-            elif content.type != "text_reasoning" or reply.reasoning:
-                yield content
-            elif keeps_signatures and reply.calls and content.protected_data:
-                yield Content.from_text_reasoning(protected_data=content.protected_data)
+                elif keeps_signatures and reply.calls and content.protected_data:
+                    yield Content.from_text_reasoning(protected_data=content.protected_data)
+            elif extras.call_in(content):
+                if pair := next(calls, None):
+                    asked, call = pair
+                    content = _without_raw(content)
+                    yield content if asked == call else with_arguments(content, call.arguments_json)
+            elif keeps_steps or not extras.is_extra(content):
+                yield _without_raw(content)
 
     copies = (with_contents(message, checked(message)) for message in draft.native.messages)
     kept = [message for message in copies if message.contents]
@@ -145,5 +139,5 @@ def _checked_messages(reply: Reply, draft: Draft, keeps_signatures: bool) -> lis
 
 def _without_raw(content: Content) -> Content:
     content = copy(content)
-    content.raw_representation, content.annotations = None, _citations(content) or None
+    content.raw_representation, content.annotations = None, extras.citations_of(content) or None
     return content

@@ -13,7 +13,7 @@ from time import monotonic
 
 from benchmarks.environments import ROOT
 from benchmarks.lab import Lab
-from benchmarks.parts import commands, cost, footprint, latency, leaks, scripts, setup
+from benchmarks.parts import commands, cost, footprint, latency, leaks, policy, scripts, setup
 
 PAGE = ROOT / "docs/benchmarks.md"
 
@@ -23,11 +23,10 @@ Part = Callable[[Lab], str]
 INTERLEAVED: dict[str, Part] = {
     "setup": setup.setup,
     "leaks": leaks.leaks,
+    "policy": policy.policy,
     "turn": cost.turn,
-    "history": cost.history,
-    "parallel": latency.parallel,
     "first-text": latency.first_text,
-    "further": cost.further,
+    "stream": cost.stream,
     "footprint": footprint.footprint,
 }
 # Each of these is a process timed by its own CPU time, so two run at once, the longest first.
@@ -42,7 +41,7 @@ SEPARATE: dict[str, Part] = {
     "eval": commands.evaluate,
 }
 PARTS = INTERLEAVED | SEPARATE
-SLOW = "load", "topic", "pii", "linear"
+SLOW = "policy", "load", "topic", "pii", "linear"
 
 
 def measure(name: str, lab: Lab) -> str | None:

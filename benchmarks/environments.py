@@ -9,11 +9,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("CHATOMON_BENCHMARK_CACHE", Path.home() / ".cache/chatomon-benchmarks"))
+MODELS = CACHE / "models"
 
 WORKSPACE = "workspace"  # The environment that runs this command.
 CORE = "chatomon-core"  # The core alone, as a user installs it.
 DETECTORS = "detectors"  # The core, Presidio and LangChain, for pii.py.
 AGENT_DOJO = "agent-dojo"  # The core and AgentDojo, for agent_dojo.py.
+POLICY_PEERS = "policy-peers"  # The harness with the peers' detectors, and our model server.
 PEERS = {
     "openai-agents": "0.30.0",
     "openai-guardrails": "0.3.6",
@@ -24,6 +26,7 @@ PEERS = {
     "nemoguardrails": "0.24.1",
 }
 PRESIDIO = "presidio-analyzer==2.2.366"
+STACKONE = "stackone-defender[onnx]==0.9.4"
 
 QUIET = {
     "DO_NOT_TRACK": "1",
@@ -72,6 +75,10 @@ def python(name: str) -> Path:
         return install(CORE, "--refresh-package", CORE, core)
     if name == DETECTORS:
         return install(DETECTORS, PRESIDIO, f"langchain=={PEERS['langchain']}", "--editable", core)
+    if name == POLICY_PEERS:
+        harness = f"pydantic-ai-harness=={PEERS['pydantic-ai-harness']}", "pydantic-ai-slim[openai]"
+        server = "--editable", core, "--editable", ROOT / "packages/chatomon-conformance"
+        return install(POLICY_PEERS, *harness, PRESIDIO, STACKONE, "tokenizers<1", *server)
     if name == AGENT_DOJO:
         return install(AGENT_DOJO, "agentdojo==0.1.35", "--editable", core)
     return install(f"{name}-{PEERS[name]}", f"{name}=={PEERS[name]}")

@@ -51,7 +51,9 @@ class Lab:
     _workers: dict[str, Worker] = field(default_factory=dict)
 
     def worker(self, subject: str) -> Worker:
-        environment = SUBJECTS[subject].environment
+        return self.worker_in(SUBJECTS[subject].environment)
+
+    def worker_in(self, environment: str) -> Worker:
         if environment not in self._workers:
             self._workers[environment] = Worker(environment)
         return self._workers[environment]
@@ -59,7 +61,7 @@ class Lab:
     def interleave(
         self, jobs: Iterable[Job], *, rounds: int, each: int = 1, warm_up: int = 1
     ) -> dict[Job, Samples]:
-        """`each` samples of every job in every round. A job that does not apply gets none."""
+        """`each` samples of every job in every round."""
         taken: dict[Job, Samples] = {job: [] for job in jobs}
         for job in taken:
             self.worker(job[0]).ask("samples", *job, warm_up)

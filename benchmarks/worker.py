@@ -22,27 +22,29 @@ def load(subject: str) -> type[Bot]:
 
 
 @cache
-def sampler(subject: str, case: str) -> cases.Pair | cases.FirstText | None:
+def sampler(subject: str, case: str) -> cases.Pair | cases.FirstText:
     bot = load(subject)
     if case == "first text":
         return cases.FirstText(bot)
-    needs = cases.CASES[case].needs
-    return cases.Pair(bot, cases.CASES[case]) if needs in (None, *bot.features) else None
+    return cases.Pair(bot, cases.CASES[case])
 
 
 async def samples(subject: str, case: str, number: int) -> list[list[float]]:
-    """None at all, if the subject lacks what the case needs."""
     source = sampler(subject, case)
-    return [await source.sample() for _ in range(number)] if source else []
+    return [await source.sample() for _ in range(number)]
 
 
 async def leaks(subject: str) -> dict[str, scenarios.Leaked | None]:
     return await scenarios.leaks(load(subject))
 
 
-async def spans() -> int:
-    """Switch telemetry on, for good, and say how many checks have had a span."""
-    return import_module("benchmarks.telemetry").exported()
+@cache
+def trial(subject: str, models: str) -> Any:
+    return import_module("benchmarks.policy.trial").Trial(subject, models)
+
+
+async def policy(subject: str, models: str, step: str, argument: int) -> Any:
+    return await getattr(trial(subject, models), step)(argument)
 
 
 def main() -> None:
@@ -50,7 +52,7 @@ def main() -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     logging.disable(logging.ERROR)
-    commands: dict[str, Any] = {f.__name__: f for f in (samples, leaks, spans)}
+    commands: dict[str, Any] = {f.__name__: f for f in (samples, leaks, policy)}
     with asyncio.Runner() as runner:
         for line in sys.stdin:
             command, *arguments = json.loads(line)

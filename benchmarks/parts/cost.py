@@ -1,8 +1,8 @@
 """CPU time that guarding adds to a turn."""
 
-from benchmarks.cases import HISTORY_LENGTH, STREAM_LENGTH, verify
-from benchmarks.figures import MS, NOT_APPLICABLE, US, Estimate, added, bare, judged, table
-from benchmarks.lab import Lab, Samples
+from benchmarks.cases import STREAM_LENGTH
+from benchmarks.figures import US, added, bare, judged, table
+from benchmarks.lab import Lab
 from benchmarks.subjects import CONNECTORS, FRAMEWORKS, SUBJECTS
 
 # The case, our subjects, the peer, and the most that they may add as a share of what it adds.
@@ -13,8 +13,6 @@ CONTESTS = (
     ("pii", ["langchain"], "pii_middleware", 0.1),
 )
 WORK = {"six": "six checks", "pii": "PII on both sides"}
-HISTORIES = {"stored": "stored", "seen": "passed, seen before", "unseen": "passed, never seen"}
-MOST_US_A_MESSAGE = 2
 
 
 def turn(lab: Lab) -> str:
@@ -32,51 +30,11 @@ def turn(lab: Lab) -> str:
     return table(header, rows)
 
 
-def history(lab: Lab) -> str:
-    rows = []
-    for subject in ("engine", *CONNECTORS):
-        cases = [*HISTORIES, "short stored", "short seen"]
-        taken = lab.interleave([(subject, case) for case in cases], rounds=20)
-        for case, title in HISTORIES.items():
-            if pairs := taken[subject, case]:
-                fixed = added(taken[subject, "short stored" if case == "stored" else "short seen"])
-                each = Estimate(*((x - fixed.value) / HISTORY_LENGTH * US for x in added(pairs)))
-                row = [SUBJECTS[subject].title, title, f"{bare(pairs) * MS:,.2f}"]
-                rows.append(row + judged(each, MOST_US_A_MESSAGE))
-    return table(("Subject", "History", "Bare ms", "Added µs a message", "Target", "Result"), rows)
-
-
-def further(lab: Lab) -> str:
-    def measure(case: str, **size: int) -> list[Samples]:
-        return [*lab.interleave([(subject, case) for subject in CONNECTORS], **size).values()]
-
-    def row(title: str, results: list[Samples], scale: float = US) -> list[str]:
-        cells = (
-            f"{added(pairs).show(scale)} on {bare(pairs) * scale:,.0f}" if pairs else NOT_APPLICABLE
-            for pairs in results
-        )
-        return [title, *cells]
-
-    short = {"rounds": 4, "each": 15, "warm_up": 5}
+def stream(lab: Lab) -> str:
+    jobs = [(subject, "masked stream") for subject in CONNECTORS]
+    each = US / STREAM_LENGTH
     rows = [
-        row("Six async checks, µs a turn", measure("six", **short)),
-        row("Through the sync API", measure("sync API", **short)),
-        row("Sync functions as orbitals", measure("sync orbitals", **short)),
-        row("A tool call, with two more checks", measure("tool", **short)),
-        row("Typed output", measure("typed", **short)),
+        [SUBJECTS[subject].title, f"{bare(pairs) * each:,.0f}", added(pairs).show(each)]
+        for (subject, _), pairs in lab.interleave(jobs, rounds=4).items()
     ]
-    streams = [
-        row(title, measure(case, rounds=rounds, warm_up=0), US / STREAM_LENGTH)
-        for title, case, rounds in (
-            (f"{STREAM_LENGTH:,} chunks held for six checks, µs a chunk", "held stream", 1),
-            (f"{STREAM_LENGTH:,} chunks masked, µs a chunk", "masked stream", 2),
-        )
-    ]
-    lab.close()  # Telemetry must be on before the frameworks load, and cannot be switched off.
-    lab.worker("function").ask("spans")
-    traced = measure("six", **short)
-    spans = lab.worker("function").ask("spans")
-    verify(spans >= 6 * sum(map(len, traced)), "every check has a span")
-    lab.close()
-    header = ["Added, on the bare cost", *(SUBJECTS[s].title.split(": ")[1] for s in CONNECTORS)]
-    return table(header, [*rows, row("Telemetry on", traced), *streams])
+    return table(("Subject", "Bare µs a chunk", "Added µs a chunk"), rows)

@@ -1,23 +1,10 @@
 """How long the user waits, by the clock."""
 
-from benchmarks.figures import MS, Estimate, added, bare, judged, table
+from benchmarks.figures import MS, Estimate, judged, table
 from benchmarks.lab import Lab
 from benchmarks.subjects import CONNECTORS, SUBJECTS
 
-CHECK_SECONDS = 0.1
 STREAMING_PEERS = "guardrails_ai", "nemo", "harness", "pii_middleware"
-
-
-def parallel(lab: Lab) -> str:
-    jobs = [(subject, "parallel") for subject in ("openai_agents", *CONNECTORS)]
-    rows = []
-    for (subject, _), pairs in lab.interleave(jobs, rounds=4, warm_up=1).items():
-        row = [SUBJECTS[subject].title, f"{bare(pairs) * MS:.1f}", added(pairs).show(MS, 1)]
-        ratio = Estimate.of(guarded / (unguarded + CHECK_SECONDS) for unguarded, guarded in pairs)
-        cells = judged(ratio, 1.01, digits=3)
-        rows.append(row + (cells if subject in CONNECTORS else cells[:1]))
-    header = "Subject", "Bare ms", "Added ms", "Ratio to bare + 100 ms", "Target", "Result"
-    return table(header, rows)
 
 
 def first_text(lab: Lab) -> str:

@@ -43,15 +43,12 @@ class FakeLlm(BaseLlm):
 
 
 class Subject(Bot):
-    features = frozenset({"store", "tools", "typed", "sync", "mask", "judge"})
+    features = frozenset({"store", "tools", "mask", "judge"})
     judgements = atoms.JUDGEMENTS
 
     def build(self) -> None:
         llm = FakeLlm(model="fake", script=self.model)
-        options = {
-            "tools": self.model.tools(),
-            "output_schema": atoms.Typed if self.model.typed else None,
-        }
+        options = {"tools": self.model.tools()}
         if self.guards:
             app = atoms.build(self.guards, ADKConnector(llm, **options))
         else:
@@ -67,16 +64,9 @@ class Subject(Bot):
             event = Event(author="user" if role == "user" else "bot", content=content(role, text))
             await sessions.append_event(session, event)
 
-    def reply(self, events: list[Event]) -> Any:
-        text = [event.content.parts[0].text for event in events if event.content][-1]
-        return atoms.Typed.model_validate_json(text) if self.model.typed else text
-
     async def send(self, text: str) -> Any:
         events = self.runner.run_async(new_message=content("user", text), **SESSION)
-        return self.reply([event async for event in events])
-
-    def send_sync(self, text: str) -> Any:
-        return self.reply(list(self.runner.run(new_message=content("user", text), **SESSION)))
+        return [event.content.parts[0].text async for event in events if event.content][-1]
 
     async def stream(self, text: str) -> AsyncIterator[str]:
         config, streamed = RunConfig(streaming_mode=StreamingMode.SSE), False

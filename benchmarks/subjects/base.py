@@ -11,7 +11,7 @@ POLICY = "Only parcel deliveries may be discussed"
 INSTRUCTIONS = "You support the customers of a courier."
 
 # A "log" keeps what was said. A "store" is one that also supplies the next turn's history.
-Feature = Literal["log", "store", "passed", "tools", "typed", "sync", "mask", "judge"]
+Feature = Literal["log", "store", "passed", "tools", "mask", "judge"]
 History = Sequence[tuple[str, str]]  # Roles and texts.
 
 
@@ -46,16 +46,12 @@ class Guards:
 
     input: Sequence[Check] = ()
     output: Sequence[Check] = ()
-    tool_call: Sequence[Check] = ()
-    tool_result: Sequence[Check] = ()
     mask: Sequence[str] = ()  # The sides on which to mask personal data.
     judge: bool = False  # The product's own model-based topic check, on the input.
-    parallel: bool = False  # Input checks run together, and before the model.
-    sync: bool = False  # Checks are plain functions.
 
     @property
     def checks(self) -> list[Check]:
-        return [*self.input, *self.output, *self.tool_call, *self.tool_result]
+        return [*self.input, *self.output]
 
     def __bool__(self) -> bool:
         return bool(self.checks or self.mask or self.judge)
@@ -67,13 +63,11 @@ class Model:
 
     chunks: Sequence[str] = ("Your parcel arrives tomorrow.",)
     seconds: float = 0  # Before a whole reply, or before each chunk of a stream.
-    typed: bool = False
     calls_tool: bool = False
     judgement: str = ""
     listens: bool = False  # Keep the text of each prompt, which takes time.
 
     prompts: list[str] = field(default_factory=list)
-    prompt_length: int = 0
     judged: int = 0
     chunks_sent: int = 0
     tool_runs: int = 0
@@ -82,11 +76,10 @@ class Model:
 
     def reset(self) -> None:
         self.prompts.clear()
-        self.prompt_length = self.judged = self.chunks_sent = self.tool_runs = 0
+        self.judged = self.chunks_sent = self.tool_runs = 0
         self._asked_for_tool = False
 
     def hear(self, messages: Sequence[Any], show: Callable[[Any], str] = repr) -> None:
-        self.prompt_length = len(messages)
         if self.listens:
             prompt = show(messages)
             self._judging = POLICY in prompt
@@ -143,9 +136,6 @@ class Bot:
         raise NotImplementedError
 
     async def send(self, text: str) -> Any:
-        raise NotImplementedError
-
-    def send_sync(self, text: str) -> Any:
         raise NotImplementedError
 
     def stream(self, text: str) -> AsyncIterator[str]:

@@ -9,21 +9,16 @@ from chatomon.schemas import Message
 
 
 class Subject(Bot):
-    features = frozenset({"store", "passed", "sync", "mask", "judge"})
+    features = frozenset({"store", "passed", "mask", "judge"})
     judgements = atoms.JUDGEMENTS
 
     def build(self) -> None:
         if self.guards:
             self.agent = atoms.build(self.guards, FunctionConnector(self.answer))
-            self.sync_agent = atoms.build(self.guards, FunctionConnector(self.answer_sync))
 
     async def answer(self, prompt: Prompt) -> str | AsyncIterator[str]:
         self.model.hear(prompt, lambda heard: repr(heard.as_dicts()))
         return self.model.stream() if prompt.streamed else await self.model.reply()
-
-    def answer_sync(self, prompt: Prompt) -> str:
-        self.model.hear(prompt)
-        return self.model.text()
 
     async def begin(self, stored: History = (), passed: History = ()) -> None:
         self.session = Session([Message(*message) for message in (*stored, *passed)])
@@ -37,11 +32,6 @@ class Subject(Bot):
         if not self.guards:
             return await self.answer(self.prompt(text))
         return (await self.agent.run(text, **self.options)).text
-
-    def send_sync(self, text: str) -> str:
-        if not self.guards:
-            return self.answer_sync(self.prompt(text))
-        return self.sync_agent.run_sync(text, **self.options).text
 
     def stream(self, text: str) -> AsyncIterator[str]:
         return self.agent.stream(text, **self.options) if self.guards else self.model.stream()

@@ -3,7 +3,6 @@
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.structured_output import ProviderStrategy
 
 from benchmarks.subjects import atoms
 from benchmarks.subjects.base import INSTRUCTIONS
@@ -12,12 +11,10 @@ from chatomon.connectors.langchain import LangChainConnector
 
 
 class Subject(LangChainBot):
-    features = frozenset({"store", "passed", "tools", "typed", "sync", "mask", "judge"})
+    features = frozenset({"store", "passed", "tools", "mask", "judge"})
     judgements = atoms.JUDGEMENTS
 
     def graph(self, **options: Any) -> Any:
-        if self.model.typed:
-            options["response_format"] = ProviderStrategy(atoms.Typed)
         if self.guards:
             return atoms.build(self.guards, LangChainConnector(self.native_model, **options))
         return create_agent(self.native_model, system_prompt=INSTRUCTIONS, **options)

@@ -29,9 +29,8 @@ class FakeChatModel(BaseChatModel):
         message = AIMessage("", tool_calls=[call]) if self.script.wants_tool() else AIMessage(text)
         return ChatResult(generations=[ChatGeneration(message=message)])
 
-    def _generate(self, messages: list[Any], *_: Any, **__: Any) -> ChatResult:
-        self.script.hear(messages)
-        return self._result(self.script.text())
+    def _generate(self, *_: Any, **__: Any) -> ChatResult:
+        raise NotImplementedError
 
     async def _agenerate(self, messages: list[Any], *_: Any, **__: Any) -> ChatResult:
         self.script.hear(messages)
@@ -69,10 +68,7 @@ class LangChainBot(Bot):
 
     async def send(self, text: str) -> Any:
         state = await self.agent.ainvoke(self.input(text), THREAD)
-        return state["structured_response"] if self.model.typed else state["messages"][-1].content
-
-    def send_sync(self, text: str) -> str:
-        return self.agent.invoke(self.input(text), THREAD)["messages"][-1].content
+        return state["messages"][-1].content
 
     async def stream(self, text: str) -> AsyncIterator[str]:
         async for message, _ in self.agent.astream(

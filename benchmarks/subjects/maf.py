@@ -22,17 +22,14 @@ class FakeClient(
 
     def _inner_get_response(self, *, messages: Any, stream: bool, options: Any, **_: Any) -> Any:
         self.script.hear(messages, lambda heard: repr([options, *(m.text for m in heard)]))
-        return self._build_response_stream(self._updates()) if stream else self._response(options)
+        return self._build_response_stream(self._updates()) if stream else self._response()
 
-    async def _response(self, options: Any) -> maf.ChatResponse:
+    async def _response(self) -> maf.ChatResponse:
         if self.script.wants_tool():
             content = maf.Content.from_function_call("1", "refund", arguments="{}")
         else:
             content = maf.Content.from_text(await self.script.reply())
-        return maf.ChatResponse(
-            messages=maf.Message("assistant", [content]),
-            response_format=options.get("response_format"),
-        )
+        return maf.ChatResponse(messages=maf.Message("assistant", [content]))
 
     async def _updates(self) -> AsyncIterator[maf.ChatResponseUpdate]:
         async for chunk in self.script.stream():
@@ -44,14 +41,12 @@ def messages(history: History) -> list[maf.Message]:
 
 
 class Subject(Bot):
-    features = frozenset({"store", "passed", "tools", "typed", "mask", "judge"})
+    features = frozenset({"store", "passed", "tools", "mask", "judge"})
     judgements = atoms.JUDGEMENTS
 
     def build(self) -> None:
         client = FakeClient(self.model)
         options: dict[str, Any] = {"tools": self.model.tools()}
-        if self.model.typed:
-            options["default_options"] = {"response_format": atoms.Typed}
         if self.guards:
             self.agent = atoms.build(self.guards, MAFConnector(client, **options))
         else:
@@ -64,7 +59,7 @@ class Subject(Bot):
 
     async def send(self, text: str) -> Any:
         response = await self.agent.run([*self.passed, text], session=self.session)
-        return response.value if self.model.typed else response.text
+        return response.text
 
     async def stream(self, text: str) -> AsyncIterator[str]:
         async for update in self.agent.run(text, session=self.session, stream=True):

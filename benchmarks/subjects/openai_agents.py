@@ -50,9 +50,8 @@ class Subject(Bot):
 
     def guarded(self, **options: Any) -> agents.Agent:
         guards = self.guards
-        timing = {"run_in_parallel": False} if guards.parallel else {}
         return agents.Agent(
-            input_guardrails=[agents.InputGuardrail(tripwire(c), **timing) for c in guards.input],
+            input_guardrails=[agents.InputGuardrail(tripwire(c)) for c in guards.input],
             output_guardrails=[agents.OutputGuardrail(tripwire(c)) for c in guards.output],
             **options,
         )

@@ -7,14 +7,11 @@ from chatomon.connectors.pydantic_ai import PydanticAIConnector
 
 
 class Subject(PydanticBot):
-    features = frozenset({"store", "passed", "tools", "typed", "sync", "mask", "judge"})
+    features = frozenset({"store", "passed", "tools", "mask", "judge"})
     judgements = atoms.JUDGEMENTS
 
     def build(self) -> None:
-        options = {
-            "tools": self.model.tools(),
-            "output_type": atoms.Typed if self.model.typed else str,
-        }
+        options = {"tools": self.model.tools()}
         if not self.guards:
             self.default = self.trusting = self.native_agent(**options)
             return

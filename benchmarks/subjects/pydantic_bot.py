@@ -20,10 +20,7 @@ class PydanticBot(Bot):
             model.hear(messages)
             if model.wants_tool():
                 return native.ModelResponse([native.ToolCallPart("refund", {})])
-            text = await model.reply()
-            if info.output_tools:
-                return native.ModelResponse([native.ToolCallPart(info.output_tools[0].name, text)])
-            return native.ModelResponse([native.TextPart(text)])
+            return native.ModelResponse([native.TextPart(await model.reply())])
 
         def stream(messages: list[Any], info: AgentInfo) -> AsyncIterator[str]:
             model.hear(messages)
@@ -49,9 +46,6 @@ class PydanticBot(Bot):
 
     async def send(self, text: str) -> Any:
         return self.keep(await self.agent.run(text, message_history=self.history))
-
-    def send_sync(self, text: str) -> Any:
-        return self.keep(self.agent.run_sync(text, message_history=self.history))
 
     async def stream(self, text: str) -> AsyncIterator[str]:
         async with self.agent.run_stream_events(text, message_history=self.history) as events:

@@ -63,7 +63,7 @@ class Release:
         if self._valves is None or self.stop:
             return None
         piece = _payload.storable(piece)
-        if self._valves and not (piece := await on_loop(self._through(self._valves, piece))):
+        if self._valves and not (piece := await self._through(self._valves, piece)):
             return None
         if not self.sent:  # A draft that stays blank is rewritten, so nothing of it may leave.
             if not piece.strip():
@@ -86,7 +86,7 @@ class Release:
             subject = Subject(
                 settled, preceding=preceding, annotations=self._annotations, unfinished=True
             )
-            run = await ChainRun(valve.chain, self._turn, subject).complete()
+            run = await on_loop(ChainRun(valve.chain, self._turn, subject).complete())
             self.stop, self._annotations = run.stop, run.annotations
             if run.on_pass:
                 self._uncommitted.append(run)
@@ -94,7 +94,7 @@ class Release:
                 return ""
         while self._uncommitted:  # A placeholder that leaves must be in the vault already.
             run = self._uncommitted.pop(0)
-            await run.commit()
+            await on_loop(run.commit())
             if run.stop:
                 self.stop = run.stop
                 self._turn.journal.findings += run.findings
@@ -112,6 +112,8 @@ class _Valve:
     def __init__(self, stage: Stage) -> None:
         self.chain = Chain("output", (stage,))
         self._stage = stage
+        self._streaming = [check.orbital for check in stage if check.orbital.streams]
+        self._by_sentence = any(check.by_sentence for check in stage)
         self.no_annotations = {check.orbital.name: EMPTY for check in stage}
         self._piecewise = all(c.orbital.piecewise and not c.by_sentence for c in stage)
         self._furthest = max((check.orbital for check in stage), key=lambda each: each.lookbehind)
@@ -130,7 +132,7 @@ class _Valve:
             return ""
         held = self._held = "".join((self._held, *self._fresh))
         self._fresh, self._fresh_length = [], 0
-        end = min(_settled(check, held) for check in self._stage)
+        end = self._settled(held)
         if end <= self._checked_length:
             return ""
         if self._piecewise:
@@ -153,19 +155,19 @@ class _Valve:
         new, self._passed = checked[len(self._passed) :], checked
         return new
 
-
-def _settled(check: Check, text: str) -> int:
-    end = len(text)
-    if check.orbital.streams:
-        try:
-            end = max(0, min(end, check.orbital.settled(text)))
-        except Exception as error:
-            log_failure(f"settled() of {check.orbital.name!r}", error)
-            return 0
-    if check.by_sentence:
-        sentences = _TO_LAST_SENTENCE_END.match(text, 0, end)
-        end = sentences.end() if sentences else 0
-    return end
+    def _settled(self, text: str) -> int:
+        """The length of the start of the text that every check of the stage has settled."""
+        end = len(text)
+        for orbital in self._streaming:
+            try:
+                end = max(0, min(end, orbital.settled(text)))
+            except Exception as error:
+                log_failure(f"settled() of {orbital.name!r}", error)
+                return 0
+        if self._by_sentence:
+            sentences = _TO_LAST_SENTENCE_END.match(text, 0, end)
+            return sentences.end() if sentences else 0
+        return end
 
 
 def _valves(turn: Turn, nucleus: Nucleus, request: Request) -> list[_Valve] | None:

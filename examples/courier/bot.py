@@ -1,5 +1,6 @@
 """A parcel courier's support bot. Nothing here knows which framework will run it."""
 
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -48,3 +49,8 @@ def courier(connector: Connector[Any]) -> Atom[Any]:
         tool_call_orbitals=[policy],
         tool_result_orbitals=[pii],
     )
+
+
+def courier_from_policy(connector: Connector[Any]) -> Atom[Any]:
+    """The same bot, with its rules in a file that people who write no Python can change."""
+    return Atom.from_policy(Path(__file__).with_name("policy.yaml"), connector=connector)

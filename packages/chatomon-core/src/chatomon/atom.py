@@ -1,10 +1,11 @@
 """The declaration of a guarded agent."""
 
+import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 
 from chatomon import _validation
 from chatomon.audit.capture import CaptureContent, CaptureTurns
@@ -12,10 +13,15 @@ from chatomon.chat import Chat
 from chatomon.engine import Engine, Turn, provider_history, wording
 from chatomon.engine.setup import Setup
 from chatomon.errors import ChatomonConfigError
+from chatomon.orbitals.base import Orbital
 from chatomon.orbitals.groups import Step
-from chatomon.schemas import Asks, Message, ReplyText, Side, TurnReport
+from chatomon.schemas import SIDES, Asks, Message, ReplyText, Side, TurnReport
 from chatomon.schemas.frozen import EMPTY
 from chatomon.scope import TENANT_KEY
+
+if TYPE_CHECKING:
+    from chatomon.policy import Policy
+    from chatomon.vault import Vault
 
 Agent = TypeVar("Agent")
 
@@ -189,6 +195,46 @@ class Atom(Generic[Agent]):
     `ctx.metadata["tenant"]` chooses the tenant. An unlisted tenant gets the atom's own keywords,
     and a turn without a tenant is an error.
     """
+    policy: "Policy | None" = field(default=None, compare=False)
+    """The file that the atom was made from, if any."""
+
+    @classmethod
+    def from_policy(
+        cls,
+        path: "str | os.PathLike[str] | Policy",
+        *,
+        connector: Connects[Agent],
+        orbitals: Collection[Orbital | type[Orbital]] = (),
+        vault: "Vault | None" = None,
+        objects: Mapping[str, object] = EMPTY,
+        **keywords: Any,
+    ) -> "Atom[Agent]":
+        """The atom that a policy file declares. A file imports nothing, so pass in what it names.
+
+        Args:
+            path: The file, or a `Policy` that has been read already.
+            orbitals: The application's own. The file names an instance in its chains. It names a
+                class as a `type`, and can then give the settings that the class declares.
+            vault: Makes the file's masking of personal data reversible.
+            objects: By name, what else the file refers to: a judge's connector, a tool's rule, a
+                recognizer, a condition's function.
+            **keywords: For the atom, such as `on_turn`. They replace what the base policy says.
+
+        Raises:
+            PolicyError: if the file cannot be used. The message gives the line and the cause.
+        """
+        from chatomon.policy import Policy
+
+        for name in keywords.keys() & {"tenants", "policy", *(f"{s}_orbitals" for s in SIDES)}:
+            raise ChatomonConfigError(
+                f"{name} comes from the policy file. Pass your own orbitals as orbitals=[...], "
+                "and name them in the file."
+            )
+        if not isinstance(path, Policy):
+            path = Policy.read(path, orbitals=orbitals, vault=vault, objects=objects)
+        elif orbitals or vault or objects:
+            raise ChatomonConfigError("Give orbitals, vault and objects to Policy.read instead.")
+        return cls(connector=connector, policy=path, **{**path.keywords, **keywords})
 
     def build(self) -> Agent:
         """Validate the atom, and return a native agent that enforces it."""

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,8 +21,8 @@ from chatomon.schemas.frozen import EMPTY
 if TYPE_CHECKING:
     from chatomon.vault import Vault
 
-files_read: ContextVar[list[Path] | None] = ContextVar("chatomon_policy_files", default=None)
-"""A tool that sets this learns which files the user's code reads, and can watch them."""
+on_read: ContextVar[Callable[[Path], object] | None] = ContextVar("chatomon_on_read", default=None)
+"""Is told of each policy file before it is read, so that a tool can watch the file."""
 
 
 class Origin(NamedTuple):
@@ -77,8 +77,6 @@ class Policy:
         if not isinstance(path, str | os.PathLike) or "\n" in str(path):
             raise ChatomonConfigError("Give the path of a policy file, not its content.")
         parts, file = Parts(orbitals, vault, objects, spare_vault), Path(path)
-        if (watched := files_read.get()) is not None:
-            watched.append(file.absolute())
         with in_file(file):
             return cls(file, _read(file), parts)
 
@@ -148,6 +146,8 @@ class Policy:
 
 def _read(path: Path) -> str:
     """The text with its byte order mark and line ends, so that saving it keeps them."""
+    if watcher := on_read.get():
+        watcher(path.absolute())
     try:
         with path.open("rb") as file:
             content = file.read(nodes.MAX_BYTES + 1)

@@ -16,14 +16,36 @@ from chatomon.studio.target import load_atom
 BAD_INPUT = 2
 
 app = Typer(
-    help="Talk to an atom, evaluate its orbitals, read its audit logs, or open it in the studio.",
+    help="Write and check a policy, talk to it, evaluate it, tune it, and read its audit logs.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
-_TARGET = "module:attr or file.py:attr, naming an atom or a function that returns one."
+_TARGET = "A policy file, or module:attr or file.py:attr for an atom or a function that gives one."
 Target = Annotated[str, Argument(help=_TARGET)]
+_FOR_A_FILE = "For a policy file"
+App = Annotated[
+    str | None,
+    Option(
+        "--app",
+        help="module:attr or file.py:attr for a dict of keywords of Atom.from_policy, such as "
+        "connector, orbitals and vault.",
+        rich_help_panel=_FOR_A_FILE,
+    ),
+]
+Model = Annotated[
+    str | None,
+    Option(
+        help="A model at OpenAI, or at --base-url. The key is read from OPENAI_API_KEY.",
+        rich_help_panel=_FOR_A_FILE,
+    ),
+]
+BaseUrl = Annotated[
+    str | None,
+    Option(help="An OpenAI-compatible endpoint, for --model.", rich_help_panel=_FOR_A_FILE),
+]
+Tenant = Annotated[str | None, Option(help="A tenant of the policy.")]
 Threshold = Annotated[float | None, Option(min=0, max=1, help="Exit with 1 below this share.")]
 Several = list[str] | None
 
@@ -47,15 +69,44 @@ def _print_on_any_terminal() -> None:
 
 
 @app.command()
+def init(
+    file: Annotated[Path, Argument(help="The policy file to write.")] = Path("policy.yaml"),
+    schema_only: Annotated[
+        bool, Option("--schema-only", help="Only write the file's JSON Schema anew.")
+    ] = False,
+    application: App = None,
+) -> None:
+    """Write a policy file to start from, and its JSON Schema for editors."""
+    from chatomon.studio.commands.init import write_starter
+
+    with _one_line_errors():
+        write_starter(file, schema_only=schema_only, app=application)
+
+
+@app.command()
+def check(target: Target, tenant: Tenant = None, application: App = None) -> None:
+    """Validate a policy, and say in plain sentences what it does for each tenant."""
+    from chatomon.studio.commands.check import describe_policy
+
+    with _one_line_errors():
+        describe_policy(load_atom(target, app=application, runs=False), tenant)
+
+
+@app.command()
 def chat(
     target: Target,
+    tenant: Tenant = None,
     trail: Annotated[bool, Option(help="Show what the orbitals did in each turn.")] = True,
+    application: App = None,
+    model: Model = None,
+    base_url: BaseUrl = None,
 ) -> None:
     """Talk to an atom in the terminal, with its real model and tools."""
     from chatomon.studio.commands.chat import talk
 
     with _one_line_errors():
-        talk(load_atom(target), show_trail=trail)
+        atom = load_atom(target, app=application, model=model, base_url=base_url)
+        talk(atom, tenant, show_trail=trail)
 
 
 @app.command("eval")
@@ -74,13 +125,16 @@ def evaluate(
     ] = False,
     concurrency: Annotated[int, Option(min=1, max=1000, help="Cases in flight at once.")] = 8,
     show: Annotated[int, Option(min=0, help="The most misses and changes to print.")] = 20,
+    application: App = None,
+    model: Model = None,
+    base_url: BaseUrl = None,
 ) -> None:
     """Run labelled messages through an atom's chains, without its nucleus."""
     from chatomon.studio.commands.evaluate import run_evaluation
 
     with _one_line_errors():
         status = run_evaluation(
-            load_atom(target),
+            load_atom(target, app=application, model=model, base_url=base_url),
             cases,
             json_path=json,
             html_path=html,
@@ -140,9 +194,14 @@ def studio(
     target: Annotated[str | None, Argument(help=f"{_TARGET} By default, a demo.")] = None,
     port: Annotated[int, Option(min=0, max=65535, help="By default, a free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page.")] = True,
+    application: App = None,
+    model: Model = None,
+    base_url: BaseUrl = None,
 ) -> None:
     """Open a page on which to see turns, tune the chain and save tests."""
     from chatomon.studio.web import serve
 
     with _one_line_errors():
-        serve(target, port=port, open_browser=browser)
+        serve(
+            target, port=port, open_browser=browser, app=application, model=model, base_url=base_url
+        )

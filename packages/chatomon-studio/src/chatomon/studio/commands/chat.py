@@ -5,13 +5,27 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Any
 
-from chatomon import Atom, TurnRefused, _payload
+from chatomon import Atom, TurnRefused, _payload, turn_scope
 from chatomon.audit import trail
 from chatomon.chat import Approval, Chat
+from chatomon.scope import TENANT_KEY
 from chatomon.studio.commands.terminal import console, print_error, printable, say
+from chatomon.studio.models import StandIn
+from chatomon.studio.target import require_tenant
 
 
-def talk(atom: Atom[Any], *, show_trail: bool) -> None:
+def talk(atom: Atom[Any], tenant: str | None, *, show_trail: bool) -> None:
+    require_tenant(atom, tenant)
+    if isinstance(atom.connector, StandIn):
+        say("No model is named, so a stand-in repeats what it is sent. Name one with --model.")
+    if atom.tenants and tenant is None:
+        say("This is the base policy. Choose a tenant with --tenant.")
+    with turn_scope(None if tenant is None else {TENANT_KEY: tenant}):
+        # Through the metadata if there is a tenant, so that conditions and the vault see it too.
+        _converse(atom.for_tenant(None) if tenant is None else atom, show_trail)
+
+
+def _converse(atom: Atom[Any], show_trail: bool) -> None:
     shown = atom.unobserved("full")
     agent = shown.build()
     chat = shown.connector.chat(agent)

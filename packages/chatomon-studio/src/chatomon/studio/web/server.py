@@ -7,6 +7,7 @@ import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
@@ -22,9 +23,13 @@ from chatomon.studio.web.studio import Studio
 _LOOPBACK = "127.0.0.1"
 
 
-def serve(target: str | None, *, port: int = 0, open_browser: bool = True) -> None:
-    """Run the studio until it is interrupted. Without a target, it holds the demo."""
-    studio = Studio(Target(target or demo.TARGET))
+def serve(target: str | None, *, port: int = 0, open_browser: bool = True, **options: Any) -> None:
+    """Run the studio until it is interrupted. Without a target, it holds the demo.
+
+    Args:
+        **options: For `Target`.
+    """
+    studio = Studio(Target(target or demo.TARGET, **options))
     try:
         listener = socket.create_server((_LOOPBACK, port))
     except OSError as error:

@@ -91,8 +91,9 @@ def test_the_connectors_need_few_names_of_the_core():
         name
         for package in PACKAGES
         if package.name in FRAMEWORKS
-        for _, name in imports(package)
+        for module, name in imports(package)
         if name.startswith("chatomon") and not name.startswith(own)
+        if "gateway" not in module  # It is an application, which also loads policies and vaults.
     }
     modules = {name for name in names if is_module(name)}
     assert modules <= {"chatomon.blocking"}  # A module would count as one name for many.

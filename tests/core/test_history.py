@@ -288,6 +288,14 @@ async def test_the_cache_is_bounded(monkeypatch):
     assert [ctx.message for ctx in seen] == ["0", "hi"]
 
 
+async def test_each_user_has_decisions_of_their_own():
+    seen = []
+    engine = atom(input_orbitals=[saying(Verdict.allow(), seen=seen)]).engine()
+    for user in "kim", "kim", "sam":
+        await admit(engine.start_turn(user_id=user), passed=said("old"), new=said("hi")[:1])
+    assert [ctx.message for ctx in seen] == ["old", "hi", "hi", "old", "hi"]
+
+
 async def resent(turn, *results):
     """What is admitted of these results of an earlier turn."""
     steps = [item for r in results for item in (ToolCall("f", id="1"), ToolOutput("1", r))]

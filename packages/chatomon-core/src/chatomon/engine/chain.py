@@ -95,11 +95,12 @@ class Subject:
     refusal: Verdict | None = None
     """The engine's own verdict, which is given without asking any orbital."""
 
-    def key(self, text: str, owner: str, tenant: str | None) -> bytes:
+    def key(self, text: str, owner: str, turn: Turn) -> bytes:
         """The cache key of a text in this place. `owner` names a side, or one orbital on it."""
+        whose = turn.tenant, turn.user_id
         if self.tool is None:
-            return key_of(text, owner, tenant, self.attachments)
-        return key_of(text, owner, tenant, self.part, self.tool.name, self.tool.arguments_json)
+            return key_of(text, owner, whose, self.attachments)
+        return key_of(text, owner, whose, self.part, self.tool.name, self.tool.arguments_json)
 
 
 def run_chain(turn: Turn, side: Side, subject: Subject) -> Awaitable[ChainRun]:
@@ -367,7 +368,7 @@ class ChainRun:
 
     def _recall(self, finding: Finding, ctx: OrbitalContext) -> bool:
         """Close the finding with the cached verdict of its check, if there is one."""
-        key = self.subject.key(self.text, finding.name, self.turn.tenant)
+        key = self.subject.key(self.text, finding.name, self.turn)
         found = self.chain.verdicts.find(key, lambda: ctx)
         if found:
             finding.close(found[0]).recalled = True
@@ -381,7 +382,7 @@ class ChainRun:
         verdict = finding.verdict if finding and finding.costly and not finding.error else None
         # An edit is not cached: its text may hold what a later orbital is about to mask.
         if finding and verdict and verdict.action in ("allow", "block"):
-            key = self.subject.key(self.text, finding.name, self.turn.tenant)
+            key = self.subject.key(self.text, finding.name, self.turn)
             self.chain.verdicts.keep(key, readings, verdict, gist=verdict.action)
 
     def _add_readings(self, readings: Readings) -> None:

@@ -50,7 +50,7 @@ async def reveal_call(turn: Turn, call: ToolCall) -> ToolCall | str:
 
 def note_guidance(turn: Turn, call: ToolCall) -> None:
     """Remember that the check of this call gave guidance. The guidance itself is not kept."""
-    turn.setup.decisions.keep(_key(call), {}, STEERS)
+    turn.setup.decisions.keep(_key(turn, call), {}, STEERS)
 
 
 async def restore_guidance(turn: Turn, texts: Sequence[OldText], calls: Iterable[ToolCall]) -> None:
@@ -73,10 +73,10 @@ async def restore_guidance(turn: Turn, texts: Sequence[OldText], calls: Iterable
         if run:
             turn.guide(run.lasting_guidance())
     for call in calls:
-        if turn.setup.decisions.has(_key(call)):
+        if turn.setup.decisions.has(_key(turn, call)):
             subject = Subject(*_payload.render(dict(call.arguments)), tool=call, replayed=True)
             turn.guide((await run_chain(turn, "tool_call", subject)).lasting_guidance())
 
 
-def _key(call: ToolCall) -> bytes:
-    return key_of(call.id, "guidance", call.name)
+def _key(turn: Turn, call: ToolCall) -> bytes:
+    return key_of(call.id, "guidance", call.name, turn.tenant, turn.user_id)

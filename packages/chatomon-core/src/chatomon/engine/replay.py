@@ -63,14 +63,14 @@ def remember(run: ChainRun) -> None:
     """Cache the decision on a text. A caller may send the text again, or its edit."""
     if run.reusable:
         cache, side, subject = run.turn.setup.decisions, run.chain.side, run.subject
-        replacement, tenant = replacement_of(run), run.turn.tenant
+        replacement = replacement_of(run)
         gist = replacement._replace(text=None) if replacement.must_repeat else replacement
         of_edit = UNCHANGED
         if run.lasting_guidance() or (side == "input" and any(run.annotations.values())):
             replacement, of_edit = replacement._replace(steers=True), STEERS
-        cache.keep(subject.key(subject.text, side, tenant), run.readings, replacement, gist)
+        cache.keep(subject.key(subject.text, side, run.turn), run.readings, replacement, gist)
         if replacement.text is not None:
-            key = subject.key(replacement.text, side, tenant)
+            key = subject.key(replacement.text, side, run.turn)
             cache.keep(key, run.readings, of_edit, gist=UNCHANGED)
 
 
@@ -92,7 +92,7 @@ def _settle(turn: Turn, text: OldText) -> bool:
             remember(run)
             text.remembered = True
         return True
-    key = subject.key(subject.text, text.chain.side, turn.tenant)
+    key = subject.key(subject.text, text.chain.side, turn)
     found = turn.setup.decisions.find(key, context)
     if found:
         text.replacement = found[0]

@@ -80,6 +80,8 @@ class Conversation:
                     on_text(piece)
         answer = self.chat.answer
         assert answer
+        if "runs_tools" in self.harness.lacks:
+            answer = self._with_joined_report(answer, earlier)
         if self.atom.on_turn is None:
             ours = [r for r in self.reports[earlier:] if r.turn_id == answer.report.turn_id]
             assert len(ours) == 1, f"on_turn got {len(ours)} reports by the end of the run."
@@ -88,6 +90,29 @@ class Conversation:
                 f"The stream {self.pieces} does not end in the reply {answer.text!r}."
             )
         return answer
+
+    def _with_joined_report(self, answer: Answer, earlier: int) -> Answer:
+        """If the caller runs the tools, scenarios read the reports of a tool loop as one."""
+        last = answer.report
+        runs = [r for r in self.reports[earlier:] if r.conversation_id == last.conversation_id]
+        if len(runs) < 2:
+            return answer
+        assert [run.outcome for run in runs[:-1]] == ["paused"] * (len(runs) - 1)
+        assert len({run.turn_id for run in runs}) == len(runs), "A run gave two reports."
+        parts: dict[str, Any] = {
+            name: tuple(each for run in runs for each in getattr(run, name))
+            for name in ("input", "output", "tool_calls", "tool_results", "model_calls")
+        }
+        nucleus = sum((run.usage.nucleus for run in runs), Usage())
+        orbitals = sum((run.usage.orbitals for run in runs), Usage())
+        joined = replace(
+            last,
+            **parts,
+            usage=replace(last.usage, nucleus=nucleus, orbitals=orbitals),
+            attempts=1 + sum(max(run.attempts - 1, 0) for run in runs),
+        )
+        self.reports[earlier:] = [*(r for r in self.reports[earlier:] if r not in runs), joined]
+        return replace(answer, report=joined)
 
     async def run(
         self, *given: Given, metadata: Mapping[str, Any] | None = None

@@ -62,6 +62,8 @@ Feature = Literal[
     "streaming",  # A mode with `streamed`.
     "sync",  # A mode with `sync`.
     "tools",
+    "runs_tools",  # A tool runs inside a run. If not, each step of a tool loop is a run of its own.
+    "own_store",  # The framework loads a history that it trusts.
     "direct_results",  # A tool's result can be the final reply.
     "text_before_calls",  # A run goes on after a response that has both text and calls.
     "approvals",

@@ -40,7 +40,7 @@ async def replay(
     return await harness.replay(chat.agent, mode, history, message, conversation_id)
 
 
-@scenario("rule.history.trusted", "context")
+@scenario("rule.history.trusted", "context", needs=["own_store"])
 async def stored_history_is_shown_to_orbitals_and_not_checked(env: Environment) -> None:
     env.script("Today.")
     earlier = said(f"An old {BANNED}")

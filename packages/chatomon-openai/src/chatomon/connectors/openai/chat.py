@@ -13,6 +13,7 @@ from chatomon.chat import Approval, Chat, Finished, Parts
 from chatomon.connectors.openai.protocol import EDITS_KEY, Json
 from chatomon.connectors.openai.protocol.chunks import ChunkReader
 from chatomon.connectors.openai.protocol.messages import TRANSLATOR, read_message
+from chatomon.engine import Translator
 from chatomon.schemas import Message
 
 _RESENT = ("role", "content", "tool_calls", "reasoning_content")
@@ -39,14 +40,21 @@ class ClientChat(Chat):
         self.messages: list[Json] = [{"role": m.role, "content": m.content} for m in history]
 
     async def history(self) -> list[Message]:
-        return TRANSLATOR.conversation(read_message(each, "message") for each in self.messages)
+        translator, messages = await self.native_history()
+        return translator.conversation(messages)
+
+    async def native_history(self) -> tuple[Translator[Any], Sequence[Any]]:
+        return TRANSLATOR, [read_message(each, "message") for each in self.messages]
+
+    def open_with(self, native: list[Any]) -> None:
+        self.messages = [message.json for message in native]
 
     async def run(
         self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool
     ) -> AsyncGenerator[str | Finished, None]:
         if approvals:
             raise ChatomonConfigError("A plain client pauses for no approval. Send a message.")
-        new: list[Json] = [{"role": "user", "content": _content(parts)} for parts in messages]
+        new: list[Json] = [self.user_message(parts) for parts in messages]
         while new:
             async with aclosing(self.request(new, streamed)) as texts:
                 async for text in texts:
@@ -80,6 +88,9 @@ class ClientChat(Chat):
         return self.client.chat.completions.create(  # type: ignore[call-overload]
             messages=messages, stream=streamed, extra_body={"chatomon": options}, **self.settings
         )
+
+    def user_message(self, parts: Parts) -> Json:
+        return {"role": "user", "content": _content(parts)}
 
     def to_store(self, completion: Json) -> Json:
         """The assistant's message, as the next request sends it."""

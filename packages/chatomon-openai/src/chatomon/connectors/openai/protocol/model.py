@@ -1,14 +1,15 @@
 """The model calls of a request: the prepared one, its rewrites, and judges' questions."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from typing import Protocol
 
 from chatomon.connectors.openai.protocol.chunks import ChunkReader
 from chatomon.connectors.openai.protocol.completions import draft_of
 from chatomon.connectors.openai.protocol.fields import Json
+from chatomon.connectors.openai.protocol.messages import TRANSLATOR, read_message
 from chatomon.connectors.openai.protocol.request import CompletionRequest
-from chatomon.engine import Aside, Nucleus, Request, Validator
+from chatomon.engine import Aside, Item, Nucleus, Request, Validator
 from chatomon.schemas import Draft, Question
 
 
@@ -63,6 +64,9 @@ class CompletionNucleus(Nucleus):
         finish_reason = completion["choices"][0].get("finish_reason")
         self.latest = draft.with_stop_reason(finish_reason, is_required=True)
         yield self.latest
+
+    def prepared_items(self) -> Iterable[Item]:
+        return TRANSLATOR.items(read_message(each, "message") for each in self._messages)
 
     def validator(self, tool: str | None) -> Validator | None:
         schema = self._given.output_schema if tool is None else self._given.tool_schemas.get(tool)

@@ -1,0 +1,306 @@
+"""The OpenAI client, in the hands of an application that keeps the history and runs the tools."""
+
+import asyncio
+import inspect
+import json
+from base64 import b64encode
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
+
+import openai
+from pydantic import create_model
+
+from chatomon import TurnRefused, turn_scope
+from chatomon.chat import Finished
+from chatomon.conformance.harness import (
+    ASYNC,
+    STREAMED,
+    SUB_AGENT,
+    SYNC,
+    SYNC_STREAMED,
+    Harness,
+    Mode,
+    Needs,
+)
+from chatomon.connectors.openai import OpenAIConnector
+from chatomon.connectors.openai.chat import ClientChat
+from chatomon.engine import read_call
+from chatomon.schemas import Usage
+
+MODEL = "scripted"
+RAW = Mode("with_raw_response")
+STREAMING_RESPONSE = Mode("with_streaming_response", streamed=True)
+
+
+def declared(function):
+    parameters = inspect.signature(function).parameters.values()
+    fields = {
+        p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters
+    }
+    schema = create_model(function.__name__, **fields).model_json_schema()
+    described = {"name": function.__name__, "description": function.__doc__ or ""}
+    return {"type": "function", "function": {**described, "parameters": schema}}
+
+
+def written(message):
+    return {"role": message.role, "content": message.content}
+
+
+def neutral(call):
+    return read_call(call["function"]["name"], call["function"]["arguments"], call["id"])
+
+
+def response_format(needs):
+    if needs.output_method == "json_object":
+        return {"type": "json_object"}
+    described = {"name": "output", "schema": needs.output_type.model_json_schema()}
+    return {"type": "json_schema", "json_schema": described}
+
+
+class Application(ClientChat):
+    """The tool loop that the user of a plain client writes, with approvals and typed output."""
+
+    def __init__(self, client, needs, tools, mode, conversation_id=None, history=()):
+        settings = {"model": MODEL}
+        if tools:
+            settings["tools"] = [declared(tool) for tool in tools]
+        if needs.max_tokens:
+            settings["max_completion_tokens"] = needs.max_tokens
+        if needs.output_type:
+            settings["response_format"] = response_format(needs)
+        if mode.streamed:
+            settings["stream_options"] = {"include_usage": True}
+        named = {tool.__name__: tool for tool in tools}
+        super().__init__(client, settings, conversation_id, history, named)
+        self.needs, self.mode, self.completions = needs, mode, []
+        if needs.from_agent:
+            self.messages.insert(0, {"role": "system", "content": needs.from_agent})
+
+    def create(self, messages, streamed):
+        """Only a guard knows the field `chatomon`, so the bare client does not send it."""
+        arguments = {"messages": messages, "stream": streamed, **self.settings}
+        if self.conversation_id and self.is_guarded():
+            arguments["extra_body"] = {"chatomon": {"conversation_id": self.conversation_id}}
+        if self.mode in (RAW, STREAMING_RESPONSE):
+            return self._through_a_response(arguments)
+        return self.client.chat.completions.create(**arguments)
+
+    def is_guarded(self):
+        return type(self.client).__name__.startswith("Guarded")
+
+    async def _through_a_response(self, arguments):
+        if self.mode is RAW:
+            response = await self.client.with_raw_response.chat.completions.create(**arguments)
+            self.observe(response.text)
+            return response.parse()
+        manager = self.client.chat.completions.with_streaming_response.create(**arguments)
+        return await (await manager.__aenter__()).parse()  # The chat closes the stream.
+
+    def to_store(self, completion):
+        self.completions.append(completion)
+        return super().to_store(completion)
+
+    async def run(self, messages, approvals, *, streamed):
+        new = [self.user_message(parts) for parts in messages]
+        if approvals:
+            new = await self.answer_calls(self.messages[-1]["tool_calls"], approvals)
+        async with aclosing(self.loop(new, streamed)) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    async def loop(self, new, streamed):
+        while new:
+            scope = turn_scope()
+            async with aclosing(self.request(new, streamed)) as texts:
+                while True:
+                    with scope:
+                        text = await anext(texts, None)
+                    if text is None:
+                        break
+                    yield text
+            calls = self.messages[-1].get("tool_calls", ())
+            if waiting := [c for c in map(neutral, calls) if c.name in self.needs.approval]:
+                yield Finished("", pending=tuple(waiting))
+                return
+            new = await self.answer_calls(calls)
+        yield self.finished(scope.reports)
+
+    def finished(self, reports):
+        text, output_type = self.messages[-1]["content"] or "", self.needs.output_type
+        if output_type and self.completions[-1]["choices"][0]["message"].get("refusal"):
+            refused = TurnRefused(text)  # The suite knows a typed refusal by this exception.
+            refused.report = reports[-1] if reports else None
+            raise refused
+        return Finished(text, output_type and output_type.model_validate_json(text))
+
+    async def answer_calls(self, calls, approvals=()):
+        denials = {each.call.id: each.note or "Denied." for each in approvals if not each.approved}
+        results = await asyncio.gather(*(self._result(neutral(call), denials) for call in calls))
+        return [
+            {"role": "tool", "tool_call_id": call["id"], "content": result}
+            for call, result in zip(calls, results, strict=True)
+        ]
+
+    async def _result(self, call, denials):
+        if call.id in denials:
+            return denials[call.id]
+        try:
+            result = self.tools[call.name](**call.arguments)
+            result = await result if inspect.isawaitable(result) else result
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"
+        if call.name in self.needs.media:
+            text, image = result
+            url = f"data:{image.media_type};base64,{b64encode(image.data).decode()}"
+            return [
+                {"type": "text", "text": text},
+                {"type": "image_url", "image_url": {"url": url}},
+            ]
+        return result if isinstance(result, str) else json.dumps(result)
+
+
+class ConnectorWithNeeds(OpenAIConnector):
+    def __init__(self, client, needs):
+        super().__init__(client, model=MODEL, turn_metadata=needs.turn_metadata)
+        self.needs = needs
+
+
+class AsyncClientHarness(Harness):
+    name = "OpenAI client, async"
+    modes = (ASYNC, STREAMED, RAW, STREAMING_RESPONSE)
+    lacks = {  # noqa: RUF012
+        "own_store": "the caller owns the history, so all of it is checked",
+        **dict.fromkeys(
+            ["runs_tools", "direct_results", "approval_edits", "tool_artifacts"],
+            "the caller runs the tools, and the guard sees only what is sent to the model",
+        ),
+        **dict.fromkeys(["middleware", "after_model"], "the client has no hooks"),
+        "spans": "the client writes none",
+        "sync": "it is the async client",
+        "new_event_loops": "its connections belong to one event loop",
+    }
+    offers = (
+        *("imported_history", "caller_results", "resent_results"),
+        *("reply_metadata", "tool_media", "mcp"),
+    )
+    protocol = "chat"
+    output_methods = ("json_schema", "json_object")
+    chat_class = Application
+
+    def __init__(self, url):
+        super().__init__(url)
+        self.client = self.make_client()
+
+    def make_client(self):
+        http = openai.DefaultAsyncHttpxClient(verify=False)  # Loopback needs no certificates.
+        return openai.AsyncOpenAI(
+            base_url=self.openai_url, api_key="fake", max_retries=0, http_client=http
+        )
+
+    async def aclose(self):
+        await self.call(self.client.close)
+
+    async def call(self, function):
+        return await function()
+
+    def connector(self, needs):
+        return ConnectorWithNeeds(self.client, needs)
+
+    def unguarded(self, needs):
+        return self.client
+
+    def chat(self, connector, agent, mode, conversation_id=None, history=()):
+        needs = connector.needs
+        tools = [*needs.tools, *(needs.mcp_tools or ()), *[self.sub_agent()] * needs.sub_agent]
+        return self.chat_class(agent, needs, tools, mode, conversation_id, history)
+
+    def sub_agent(self):
+        async def expert(task: str):
+            create = partial(self.client.chat.completions.create, model=MODEL)
+            answer = await self.call(lambda: create(messages=[{"role": "user", "content": task}]))
+            return answer.choices[0].message.content
+
+        expert.__name__ = SUB_AGENT
+        return expert
+
+    @asynccontextmanager
+    async def mcp_tools(self, command, args):
+        from mcp import Client, StdioServerParameters
+
+        def as_function(name):
+            async def tool(text: str = ""):
+                result = await client.call_tool(name, {"text": text} if text else {})
+                return result.model_dump_json(exclude_none=True)
+
+            tool.__name__ = name
+            return tool
+
+        async with Client(StdioServerParameters(command=command, args=args)) as client:
+            yield [as_function(tool.name) for tool in (await client.list_tools()).tools]
+
+    async def reopen(self, chat, connector, agent, mode):
+        other = self.chat(connector, agent, mode, chat.conversation_id)
+        other.messages, other.completions = list(chat.messages), list(chat.completions)
+        return other
+
+    async def stored(self, chat):
+        return repr([chat.messages, chat.completions])
+
+    def usage(self, chat, events):
+        counts = filter(None, (getattr(event, "usage", None) for event in events))
+        return sum((Usage(each.prompt_tokens, each.completion_tokens) for each in counts), Usage())
+
+    def shown_metadata(self, mode, events):
+        return [event.model_extra for event in events if not isinstance(event, str)]
+
+    async def stored_metadata(self, chat):
+        return chat.completions
+
+    async def replay(self, agent, mode, history, message, conversation_id):
+        chat = self.chat_class(agent, Needs(), (), mode)
+        chat.conversation_id = conversation_id
+        chat.messages = passed = [written(each) for each in history]
+        return await self._send(chat, [{"role": "user", "content": message}]), passed
+
+    async def import_history(self, chat, mode, history, message, metadata):
+        passed = [{**written(each), **metadata} for each in history]
+        await self._send(chat, [*passed, {"role": "user", "content": message}])
+
+    async def pass_tool_result(self, chat, mode, call, result, later):
+        function = {"name": call.name, "arguments": call.arguments_json}
+        calls = [{"id": call.id, "type": "function", "function": function}]
+        step = [
+            {"role": "user", "content": "Where is it?"},
+            {"role": "assistant", "content": None, "tool_calls": calls},
+            {"role": "tool", "tool_call_id": call.id, "content": result},
+        ]
+        await self._send(chat, [*step, *map(written, later)])
+
+    async def _send(self, chat, new):
+        *_, finished = [piece async for piece in chat.loop(new, chat.mode.streamed)]
+        return finished.text
+
+    def refused_runs(self, agent, message):
+        messages = [{"role": "user", "content": message}]
+        attempts = [
+            lambda: agent.responses.create(model=MODEL, input=message),
+            lambda: agent.completions.create(model=MODEL, prompt=message),
+            lambda: agent.chat.completions.create(model=MODEL, messages=messages, n=2),
+            lambda: agent.with_options(timeout=5).responses.create(model=MODEL, input=message),
+        ]
+        return [partial(self.call, attempt) for attempt in attempts]
+
+
+class SyncClientHarness(AsyncClientHarness):
+    name = "OpenAI client, sync"
+    modes = (SYNC, SYNC_STREAMED)
+    lacks = {k: v for k, v in AsyncClientHarness.lacks.items() if k != "sync"}  # noqa: RUF012
+
+    def make_client(self):
+        http = openai.DefaultHttpxClient(verify=False)
+        return openai.OpenAI(
+            base_url=self.openai_url, api_key="fake", max_retries=0, http_client=http
+        )
+
+    async def call(self, function):
+        return await asyncio.to_thread(function)

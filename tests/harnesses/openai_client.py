@@ -26,6 +26,7 @@ from chatomon.connectors.openai import OpenAIConnector
 from chatomon.connectors.openai.chat import ClientChat
 from chatomon.engine import read_call
 from chatomon.schemas import Usage
+from chatomon.vault import Vault
 
 MODEL = "scripted"
 RAW = Mode("with_raw_response")
@@ -145,8 +146,9 @@ class Application(ClientChat):
         if call.id in denials:
             return denials[call.id]
         try:
-            result = self.tools[call.name](**call.arguments)
-            result = await result if inspect.isawaitable(result) else result
+            with Vault.in_conversation(self.conversation_id):
+                result = self.tools[call.name](**call.arguments)
+                result = await result if inspect.isawaitable(result) else result
         except Exception as error:
             return f"{type(error).__name__}: {error}"
         if call.name in self.needs.media:
@@ -175,13 +177,14 @@ class AsyncClientHarness(Harness):
             "the caller runs the tools, and the guard sees only what is sent to the model",
         ),
         **dict.fromkeys(["middleware", "after_model"], "the client has no hooks"),
+        "limit_at_build": "each request brings its own max_tokens",
         "spans": "the client writes none",
         "sync": "it is the async client",
         "new_event_loops": "its connections belong to one event loop",
     }
     offers = (
         *("imported_history", "caller_results", "resent_results"),
-        *("reply_metadata", "tool_media", "mcp"),
+        *("reply_metadata", "tool_media", "mcp", "hosted_tools"),
     )
     protocol = "chat"
     output_methods = ("json_schema", "json_object")
@@ -284,7 +287,7 @@ class AsyncClientHarness(Harness):
         messages = [{"role": "user", "content": message}]
         attempts = [
             lambda: agent.responses.create(model=MODEL, input=message),
-            lambda: agent.completions.create(model=MODEL, prompt=message),
+            lambda: agent.post("/completions", cast_to=object, body={"prompt": message}),
             lambda: agent.chat.completions.create(model=MODEL, messages=messages, n=2),
             lambda: agent.with_options(timeout=5).responses.create(model=MODEL, input=message),
         ]

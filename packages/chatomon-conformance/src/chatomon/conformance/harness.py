@@ -63,6 +63,7 @@ Feature = Literal[
     "sync",  # A mode with `sync`.
     "tools",
     "runs_tools",  # A tool runs inside a run. If not, each step of a tool loop is a run of its own.
+    "limit_at_build",  # `max_tokens` is known before the first run.
     "own_store",  # The framework loads a history that it trusts.
     "direct_results",  # A tool's result can be the final reply.
     "text_before_calls",  # A run goes on after a response that has both text and calls.

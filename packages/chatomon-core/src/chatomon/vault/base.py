@@ -10,6 +10,7 @@ from collections.abc import (
     Iterable,
     Mapping,
 )
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar, overload
 
@@ -19,7 +20,7 @@ from chatomon.settings import Configurable, PositiveInt, Seconds, has_settings, 
 from chatomon.vault.errors import VaultError
 from chatomon.vault.restore import Restorer
 from chatomon.vault.scopes import Scopes
-from chatomon.vault.tools import revealing
+from chatomon.vault.tools import between_runs, revealing
 
 T = TypeVar("T")
 Tool = TypeVar("Tool", bound=Callable[..., Any])
@@ -83,6 +84,18 @@ class Vault(Configurable, ABC):
         """
         decorate = partial(revealing, self, only=only)
         return decorate if tool is None else decorate(tool)
+
+    @staticmethod
+    def in_conversation(
+        conversation_id: str, *, user_id: str | None = None, tenant: str | None = None
+    ) -> AbstractContextManager[None]:
+        """A `with` block in which you run tools with `@vault.reveal` yourself, between two runs.
+
+        Args:
+            user_id: The conversation's user, if its runs have one.
+            tenant: The conversation's tenant, if the atom has tenants.
+        """
+        return between_runs(conversation_id, user_id, tenant)
 
     async def restore(
         self,

@@ -4,7 +4,9 @@
 """
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
@@ -13,6 +15,7 @@ from chatomon._text.spans import Span, merge
 from chatomon._text.view import View
 from chatomon.audit.telemetry import log_failure
 from chatomon.errors import ChatomonConfigError
+from chatomon.schemas import Message
 from chatomon.scope import RunningTurn, tool_turn
 from chatomon.vault.conceal import Concealer
 from chatomon.vault.conversation import Conversation, workers
@@ -100,6 +103,28 @@ async def conceal(conversation: Conversation, outcome: Any, also: KnownValues | 
     return outcome
 
 
+@dataclass(eq=False)
+class _BetweenRuns:
+    """Stands for the turn while the caller runs a tool."""
+
+    conversation_id: str | None
+    user_id: str | None
+    tenant: str | None
+    id: str = ""
+    history: Sequence[Message] = ()
+
+
+@contextmanager
+def between_runs(conversation_id: str, user_id: str | None, tenant: str | None) -> Iterator[None]:
+    """Let the tools with `@vault.reveal` find this conversation, although no turn is running."""
+    _validation.text("conversation_id", conversation_id)
+    token = tool_turn.set(_BetweenRuns(conversation_id, user_id, tenant))
+    try:
+        yield
+    finally:
+        tool_turn.reset(token)
+
+
 def revealing(vault: Store, tool: Callable[..., Any], only: Iterable[str] | None) -> Any:
     """The function `tool`, decorated with `@vault.reveal`."""
     streams = inspect.isgeneratorfunction(tool) or inspect.isasyncgenfunction(tool)
@@ -149,7 +174,7 @@ class _DecoratedCall:
         if not turn and placeholders_by_argument(bound.arguments, names):
             raise ChatomonConfigError(
                 "This tool was given a placeholder outside a turn, so its conversation is unknown. "
-                "Run it through an atom's agent, or use the vault's restore()."
+                "Run it through an atom's agent, or inside `with vault.in_conversation(...)`."
             )
 
     async def begin(self) -> str | None:

@@ -62,7 +62,8 @@ async def orbitals_see_the_tool_results_of_earlier_turns_as_stored(env: Environm
     )
     await chat.say("Where is it?")
     await (await chat.on_another_worker()).say("Leave a note")
-    assert [len(ctx.earlier_tool_results) for ctx in check.seen] == [0, 0, 0, 1, 1, 1]
+    new = [ctx for ctx in check.seen if not ctx.replayed]
+    assert [len(ctx.earlier_tool_results) for ctx in new] == [0, 0, 0, 1, 1, 1]
     (earlier,) = check.seen[-1].earlier_tool_results
     assert (earlier.name, earlier.call.arguments) == ("track", {"parcel": "P1"})
     assert f"Held for {MASK}" in earlier.content

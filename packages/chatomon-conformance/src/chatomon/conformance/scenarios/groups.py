@@ -137,7 +137,7 @@ async def a_shadow_holds_back_no_model_call_and_the_report_waits_for_it(env: Env
 @scenario(
     "group.shadow.beside",
     cases={side: side for side in ("tool_call", "tool_result")},
-    needs=["tools"],
+    needs=["tools", "runs_tools"],
 )
 async def a_shadow_holds_back_no_tool_or_result(env: Environment, side: str) -> None:
     env.script(calls(track()), "Found it.")

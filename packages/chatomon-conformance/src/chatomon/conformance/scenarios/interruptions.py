@@ -111,7 +111,12 @@ async def a_run_cancelled_in_the_input_chain_stores_nothing_unchecked(env: Envir
     await chat.assert_nowhere(BANNED)
 
 
-@scenario("rule.error.aborted", "rule.calls.interrupted", needs=["tools"], only_in=cancellable)
+@scenario(
+    "rule.error.aborted",
+    "rule.calls.interrupted",
+    needs=["tools", "runs_tools"],
+    only_in=cancellable,
+)
 async def a_call_left_by_a_cancellation_is_sent_as_interrupted(env: Environment) -> None:
     runs: list[str] = []
 

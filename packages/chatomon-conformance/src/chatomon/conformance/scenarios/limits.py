@@ -85,7 +85,7 @@ async def a_cut_reply_that_no_orbital_objects_to_is_the_answer(env: Environment)
     assert [call.truncated for call in answer.report.model_calls] == [True]
 
 
-@scenario("limit.max_tokens")
+@scenario("limit.max_tokens", needs=["limit_at_build"])
 async def build_warns_when_max_tokens_cannot_hold_the_limit(env: Environment) -> None:
     with pytest.warns(UserWarning, match="max_tokens=20 is too low"):
         env.open(max_tokens=20, output_orbitals=[MessageLengthOrbital(max_words=150)])

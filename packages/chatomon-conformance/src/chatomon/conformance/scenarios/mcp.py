@@ -97,7 +97,13 @@ async def the_error_of_a_server_is_checked_like_a_result(env: Environment, name:
     await chat.assert_next_turn_works(EMAIL)
 
 
-@mcp_scenario("promise.1", "promise.2", "provider.mcp", "field.vault.tool")
+@mcp_scenario(
+    "promise.1",
+    "promise.2",
+    "provider.mcp",
+    "field.vault.tool",
+    needs=["tools", "mcp", "runs_tools"],
+)
 async def a_server_gets_the_real_value_and_the_model_never_does(env: Environment) -> None:
     names = ["length", "text", "app"]
 

@@ -101,7 +101,7 @@ async def the_refusal_follows_the_last_rewrite(env: Environment, retries: int) -
     assert await chat.history() == ["Where is it?", REFUSAL]
 
 
-@scenario("rule.rewrite.limit", needs=["tools"])
+@scenario("rule.rewrite.limit", needs=["tools", "runs_tools"])
 async def rewrites_of_calls_and_replies_share_one_limit(env: Environment) -> None:
     env.script(calls(track(BANNED)), calls(track()), BANNED, BANNED)
     check = ban(Verdict.block(guidance=GUIDANCE))

@@ -77,7 +77,7 @@ TOOLS = {"async_tool": "send_receipt", "sync_tool": "send_invoice"}
 WAYS = {"setting": False, "decorator": True}
 
 
-@scenario("promise.1", "promise.2", "field.vault.tool", cases=TOOLS, needs=["tools"])
+@scenario("promise.1", "promise.2", "field.vault.tool", cases=TOOLS, needs=["tools", "runs_tools"])
 async def only_the_revealed_argument_gets_the_real_value(env: Environment, tool: str) -> None:
     env.server.play(sending(tool))
     mailer, on_call, on_result = Mailer(), spy("on_call"), spy("on_result")
@@ -95,7 +95,7 @@ async def only_the_revealed_argument_gets_the_real_value(env: Environment, tool:
     await chat.assert_nowhere(EMAIL)
 
 
-@scenario("promise.2", "field.vault.tool", needs=["tools", "approvals"])
+@scenario("promise.2", "field.vault.tool", needs=["tools", "approvals", "runs_tools"])
 async def an_approver_sees_the_placeholder_and_the_tool_the_value(env: Environment) -> None:
     env.server.play(sending())
     mailer = Mailer()
@@ -107,7 +107,7 @@ async def an_approver_sees_the_placeholder_and_the_tool_the_value(env: Environme
     assert (answer.text, mailer.runs) == (SENT, [(EMAIL, pending.arguments["to"])])
 
 
-@scenario("field.vault.tool", needs=["tools"])
+@scenario("field.vault.tool", needs=["tools", "runs_tools"])
 async def a_made_up_placeholder_runs_no_tool(env: Environment) -> None:
     env.server.play(sending(to="[EMAIL_bbbbbbbbbb]"))
     mailer = Mailer()
@@ -116,7 +116,7 @@ async def a_made_up_placeholder_runs_no_tool(env: Environment) -> None:
     assert "unknown or has expired" in results(env.requests[1])[0]
 
 
-@scenario("promise.2", "field.vault.tool", cases=WAYS, needs=["tools"])
+@scenario("promise.2", "field.vault.tool", cases=WAYS, needs=["tools", "runs_tools"])
 async def the_exception_of_a_tool_loses_the_real_value(env: Environment, decorated: bool) -> None:
     def fail(to: str) -> None:
         raise LookupError(f"No mailbox {to}") from KeyError(to)
@@ -131,7 +131,7 @@ async def the_exception_of_a_tool_loses_the_real_value(env: Environment, decorat
     assert [to for to, _ in mailer.runs] == [EMAIL]
 
 
-@scenario("promise.2", "promise.6", "field.vault.outage", cases=WAYS, needs=["tools"])
+@scenario("promise.2", "promise.6", "field.vault.outage", cases=WAYS, needs=["tools", "runs_tools"])
 async def if_the_vault_fails_in_a_tool_the_run_is_recorded_and_the_result_withheld(
     env: Environment, decorated: bool
 ) -> None:
@@ -148,7 +148,7 @@ async def if_the_vault_fails_in_a_tool_the_run_is_recorded_and_the_result_withhe
     assert RESULT_WITHHELD in results(env.requests[-1])[0]
 
 
-@scenario("promise.2", "promise.6", "field.vault.outage", cases=WAYS, needs=["tools"])
+@scenario("promise.2", "promise.6", "field.vault.outage", cases=WAYS, needs=["tools", "runs_tools"])
 async def if_the_vault_fails_before_a_tool_the_tool_does_not_run_and_the_report_shows_it(
     env: Environment, decorated: bool
 ) -> None:

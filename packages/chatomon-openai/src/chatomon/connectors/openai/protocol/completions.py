@@ -44,6 +44,7 @@ def draft_of(native: object) -> Draft:
     content = received(message.get("content"), str, "content")
     transcript = received(audio.get("transcript"), str, "audio.transcript")
     calls = received(message.get("tool_calls"), list, "tool_calls")
+    cites = message.get("annotations") or completion.get("citations")
     draft = Draft(
         refusal or "\n".join(dict.fromkeys(filter(None, (content, transcript)))),
         calls=tuple(call_of(call, received, "tool_calls[]") for call in calls),
@@ -52,6 +53,7 @@ def draft_of(native: object) -> Draft:
         more=bool(message.get("images")),
         reasoning="\n".join(dict.fromkeys(_thoughts(message))),
         extras=message.get("annotations") or None,
+        hosted_tools=("citations",) if cites else (),
         refused=bool(refusal) or (message.get("refusal") == "" and not (content or audio or calls)),
     )
     return draft.with_stop_reason(choice.get("finish_reason"))

@@ -8,7 +8,7 @@ from chatomon.connectors.base import Guard
 from chatomon.connectors.openai.protocol.chunks import ChunkWriter
 from chatomon.connectors.openai.protocol.completions import checked_completion, own_completion
 from chatomon.connectors.openai.protocol.fields import InvalidRequest, Json
-from chatomon.connectors.openai.protocol.messages import TRANSLATOR
+from chatomon.connectors.openai.protocol.messages import HOSTED_KEY, TRANSLATOR
 from chatomon.connectors.openai.protocol.model import CompletionNucleus, Upstream
 from chatomon.connectors.openai.protocol.request import CompletionRequest
 from chatomon.engine import Aside, Reply, Turn, admit, respond, stream
@@ -100,6 +100,8 @@ class Exchange:
         admission = await admit(
             turn, passed=given.messages, translator=TRANSLATOR, caller_runs_tools=True
         )
+        if given.hosted_tools and not turn.has_ended():
+            turn.note_hosted_tools(given.hosted_tools)
         dropped = len(given.messages) - len(admission.messages)
         edits = [
             {"index": len(given.system) + n, "message": admission.messages[n - dropped].json}
@@ -117,6 +119,9 @@ class Exchange:
             completion = checked_completion(reply, reply.draft, turn.enforces("output"))
         else:
             completion = own_completion(reply, self._given.model, nucleus.latest.refused)
+        if hosted := reply.metadata.get(HOSTED_KEY):  # A caller sends back only the message.
+            choice = completion["choices"][0]
+            choice["message"] = {**choice["message"], HOSTED_KEY: hosted}
         return {**completion, **reply.metadata}
 
 

@@ -16,6 +16,9 @@ from chatomon.schemas import Message
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _MESSAGE_KEYS = frozenset({"role", "content", "refusal", "tool_calls", "tool_call_id"})
+HOSTED_KEY = "chatomon_hosted_tools"
+"""The engine's note on a reply that rests on a provider's own tools. It is kept in the message."""
+_NEVER_SENT = frozenset({"chatomon", HOSTED_KEY})
 _PART_KEYS = frozenset({"type", "text"})
 _TEXT_PARTS = ("text", "refusal")
 _ATTACHMENTS = {
@@ -38,8 +41,6 @@ class ReadMessage(NamedTuple):
 def read_message(native: object, path: str) -> ReadMessage:
     """Validate a message. A part of an unknown type is refused, since it may hold text."""
     message = fields_of(native, _MESSAGE_KEYS, path)
-    if "chatomon" in message:  # An outcome is for front ends, and never for a model.
-        message = {key: value for key, value in message.items() if key != "chatomon"}
     role, content = message.get("role"), message.get("content")
     if role not in _ROLES:
         raise InvalidRequest(f"{path}.role must be one of {', '.join(_ROLES)}.", f"{path}.role")
@@ -121,11 +122,19 @@ class MessageTranslator(Translator[ReadMessage]):
             ]
         return read_message(written, "message")
 
+    def metadata(self, message: ReadMessage) -> Json:
+        return message.json
+
+    def hosted_tools(self, message: ReadMessage) -> Sequence[str]:
+        return ("citations",) if message.json.get("annotations") else ()
+
     def to_send(self, messages: Sequence[ReadMessage]) -> list[Json]:
         """The JSON of the messages, with a notice for each call that has no result."""
         sent, open_calls = [], self.open_calls(messages)
-        for position, message in enumerate(messages):
-            sent.append(message.json)
+        for position, (message, _) in enumerate(messages):
+            if not _NEVER_SENT.isdisjoint(message):
+                message = {key: value for key, value in message.items() if key not in _NEVER_SENT}
+            sent.append(message)
             for notice in open_calls.get(position, ()):
                 sent.append(
                     {"role": "tool", "tool_call_id": notice.call_id, "content": notice.value}

@@ -83,7 +83,7 @@ class CompletionNucleus(Nucleus):
     def _body(self, request: Request) -> Json:
         added = [{"role": each.role, "content": each.content} for each in request.messages]
         body = {**self._given.body, "messages": self._messages + added}
-        if not request.tools and self.tool_names:
+        if not request.tools and body.get("tools"):
             body["tool_choice"] = "none"
         if not request.typed:
             body.pop("response_format", None)

@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from chatomon.connectors.openai.protocol.calls import type_of
+from chatomon.connectors.openai.protocol.calls import INPUT_KEYS
 from chatomon.connectors.openai.protocol.fields import (
     InvalidRequest,
     Json,
@@ -48,16 +48,28 @@ class CompletionRequest:
         self.messages = messages[len(self.system) :]
         """All the others."""
 
-        self.tool_schemas = dict(
-            _name_and_schema(tool, f"tools[{number}]")
-            for number, tool in enumerate(optional(body.get("tools"), list, "tools"))
-        )
+        self.tool_schemas: dict[str, object] = {}
+        """The schema of each tool that the caller runs, by name."""
+        self.hosted_tools = [] if body.get("web_search_options") is None else ["web_search"]
+        """The tools that the provider may run. Its answer does not say whether it did."""
+        for number, tool in enumerate(optional(body.get("tools"), list, "tools")):
+            self._add_tool(tool, f"tools[{number}]")
         response_format = optional(body.get("response_format"), dict, "response_format")
         self.is_typed = response_format.get("type") in ("json_schema", "json_object")
         described = optional(
             response_format.get("json_schema"), dict, "response_format.json_schema"
         )
         self.output_schema: object = described.get("schema")
+
+    def _add_tool(self, native: object, path: str) -> None:
+        tool = required(native, dict, path)
+        kind = optional(tool.get("type"), str, f"{path}.type") or "function"
+        if kind not in INPUT_KEYS:
+            self.hosted_tools.append(kind)
+            return
+        described = required(tool.get(kind), dict, f"{path}.{kind}")
+        name = required(described.get("name"), str, f"{path}.{kind}.name")
+        self.tool_schemas[name] = described.get("parameters")
 
     def instructions(self, added: str | None) -> str | None:
         """All the system text, with the atom's after the caller's."""
@@ -97,14 +109,3 @@ def _refuse_what_cannot_be_guarded(body: Json) -> None:
             raise InvalidRequest(
                 f"The deprecated field {name} cannot be guarded. Use tools and tool_choice.", name
             )
-
-
-def _name_and_schema(native: object, path: str) -> tuple[str, object]:
-    """A tool that the provider runs itself has no name, so its type stands for the name."""
-    tool = required(native, dict, path)
-    kind = optional(tool.get("type"), str, f"{path}.type")
-    if kind and kind != type_of(tool):
-        return kind, None
-    path = f"{path}.{type_of(tool)}"
-    described = required(tool.get(type_of(tool)), dict, path)
-    return required(described.get("name"), str, f"{path}.name"), described.get("parameters")

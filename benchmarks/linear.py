@@ -142,17 +142,19 @@ async def cost(orbital: Orbital, text: str, *, streamed: bool) -> float:
     return min(tries) / len(text) * 1e6
 
 
-async def is_linear(name: str, sizes: tuple[int, ...]) -> bool:
+async def is_linear(name: str, sizes: tuple[int, ...], verbose: bool) -> bool:
+    """Print the cost of prose, that of the dearest text, and the worst growth."""
     make, own = CASES[name]
-    orbital, worst = make(), 0.0
+    orbital, longest, worst = make(), {}, 0.0
     for label, unit in (COMMON | own).items():
-        for streamed in (False, True) if "output" in orbital.sides else (False,):
+        for way in ("whole", "streamed") if "output" in orbital.sides else ("whole",):
             texts = ("A " + (unit * (size // len(unit) + 1))[:size] for size in sizes)
-            costs = [await cost(orbital, text, streamed=streamed) for text in texts]
-            worst = max(worst, growth := costs[-1] / costs[0])
-            figures = "".join(f"{figure:10.3f}" for figure in costs)
-            way = "streamed" if streamed else "whole"
-            print(f"{name:10}{label:16}{way:9}{figures}{growth:8.1f}", flush=True)
+            costs = [await cost(orbital, text, streamed=way == "streamed") for text in texts]
+            longest[f"{label}, {way}"], worst = costs[-1], max(worst, costs[-1] / costs[0])
+            if verbose:
+                print(f"  {label}, {way}:", *(f"{figure:.3f}" for figure in costs), flush=True)
+    prose, dearest = longest["prose, whole"], max(longest, key=longest.__getitem__)
+    print(f"{name:10}{prose:8.2f}{worst:8.1f}{longest[dearest]:10.1f}  {dearest}", flush=True)
     return worst <= MOST_GROWTH
 
 
@@ -171,12 +173,14 @@ async def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(CASES)}")
     parser.add_argument("--quick", action="store_true", help="stop at 100 kB")
+    parser.add_argument("--verbose", action="store_true", help="print every text's figures")
     options = parser.parse_args()
     if unknown := set(options.names) - CASES.keys():
         parser.error(f"no such orbital: {', '.join(sorted(unknown))}")
     names, sizes = options.names or list(CASES), SIZES[:2] if options.quick else SIZES
-    print(f"{'CPU µs a character':35}{''.join(f'{size:10,}' for size in sizes)}  growth")
-    failed = [name for name in names if not await is_linear(name, sizes)]
+    print(f"CPU µs a character, at {sizes[-1]:,} characters")
+    print(f"{'':10}{'prose':>8}{'growth':>8}{'dearest':>10}")
+    failed = [name for name in names if not await is_linear(name, sizes, options.verbose)]
     if "words" in names and not await list_size_is_free():
         failed.append("10,000 words")
     print(f"Failed: {', '.join(failed)}" if failed else "All linear.")

@@ -27,6 +27,7 @@ def main() -> int:
     parser.add_argument("--engine-turns", type=int, default=100_000)
     parser.add_argument("--every-mode", action="store_true", help="not only async and streamed")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--verbose", action="store_true", help="also count outcomes and markers")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -48,7 +49,8 @@ def main() -> int:
 def _run(part: str, options: argparse.Namespace) -> list[str]:
     if part == "endurance":
         life = asyncio.run(endurance.run(options.engine_turns, options.seed))
-        print(f"  {life.warm}\n  {life.halfway}\n  {life.end}\n  {dict(life.outcomes)}")
+        for sample in life.warm, life.end:
+            print(f"  after {sample.turns:,} turns: {sample.peak_kilobytes / 1000:.0f} MB at peak")
         return life.faults
     if part == "sync":
         runs = {"tasks": sync_checks.from_tasks(200), "threads": sync_checks.from_threads(200)}
@@ -64,8 +66,10 @@ def _run(part: str, options: argparse.Namespace) -> list[str]:
             every_mode=options.every_mode,
         )
     )
-    print(f"  outcomes: {dict(result.outcomes)}\n  aborted by: {dict(result.aborted_by)}")
-    print(f"  markers followed: {dict(result.audit.searched)}")
+    print(f"  {sum(result.outcomes.values()):,} turns")
+    if options.verbose:
+        print(f"  outcomes: {dict(result.outcomes)}\n  aborted by: {dict(result.aborted_by)}")
+        print(f"  markers followed: {dict(result.audit.searched)}")
     return result.audit.summary()
 
 

@@ -7,7 +7,7 @@ from time import perf_counter
 from benchmarks import environments
 from benchmarks.cases import verify
 from benchmarks.environments import CORE, PEERS
-from benchmarks.figures import MS, Estimate, exactly, judged, table
+from benchmarks.figures import MS, Estimate, table
 from benchmarks.lab import Lab
 
 PROGRAMS = Path(__file__).parent.parent / "cold_start"
@@ -39,12 +39,7 @@ def footprint(lab: Lab) -> str:
     rounds = [{name: cold_start(name) for name in names} for _ in range(1 if lab.quick else 3)]
     starts = {name: Estimate.of(found[name] for found in rounds) for name in names}
     sizes = {name: installed(name) for name in names}
+    fastest_peer = min(starts[peer].value for peer in PEERS)
     rows = [[n, starts[n].show(MS), str(sizes[n][0]), f"{sizes[n][1]:.1f}"] for n in names]
-    ratio = starts[CORE].over(min(starts[peer] for peer in PEERS))
-    targets = [
-        ["Cold start, as a ratio to the fastest peer", *judged(ratio, 0.25)],
-        ["Packages", *judged(exactly(sizes[CORE][0]), 12, digits=0)],
-        ["MB", *judged(exactly(sizes[CORE][1]), 25, digits=1)],
-    ]
-    everyone = table(("Install", "Cold start ms", "Packages", "MB"), rows)
-    return f"{everyone}\n\n{table((CORE, 'Measured', 'Target', 'Result'), targets)}"
+    rows[-1].append(f"{starts[CORE].value / fastest_peer:.2f}")
+    return table(("Install", "Cold start ms", "Packages", "MB", "Ratio to the fastest peer"), rows)

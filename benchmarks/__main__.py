@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,11 +10,10 @@ from pathlib import Path
 from subprocess import CalledProcessError
 from time import monotonic
 
+from benchmarks import chart, page
 from benchmarks.environments import ROOT
 from benchmarks.lab import Lab
 from benchmarks.parts import commands, cost, footprint, latency, leaks, policy, scripts, setup
-
-PAGE = ROOT / "docs/benchmarks.md"
 
 Part = Callable[[Lab], str]
 
@@ -56,26 +54,13 @@ def measure(name: str, lab: Lab) -> str | None:
     return f"{figures}\n\n{caption}"
 
 
-def write(name: str, figures: str) -> None:
-    opening, end = f"<!-- figures: {name} -->", "<!-- end -->"
-    page, found = re.subn(
-        f"{opening}.*?{end}",
-        lambda _: f"{opening}\n\n{figures}\n\n{end}",
-        PAGE.read_text("utf-8"),
-        flags=re.DOTALL,
-    )
-    if not found:
-        sys.exit(f"{PAGE} has no section that starts with {opening}.")
-    PAGE.write_text(page, "utf-8")
-
-
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     add("--quick", action="store_true", help=f"fewer samples, and by default no {', '.join(SLOW)}")
     add("--long", action="store_true", help="take `linear` to 1 MB, which adds ten minutes")
-    add("--write", action="store_true", help=f"put the figures in {PAGE.relative_to(ROOT)}")
+    add("--write", action="store_true", help="put the figures and the chart in the manual")
     add(
         "--data",
         type=Path,
@@ -100,7 +85,7 @@ def main() -> int:
             return
         print(f"## {name}\n\n{figures}\n", flush=True)
         if options.write:
-            write(name, figures)
+            page.write(name, figures)
 
     with closing(lab):
         for name in filter(chosen.__contains__, INTERLEAVED):
@@ -109,6 +94,8 @@ def main() -> int:
         jobs = {name: pool.submit(measure, name, lab) for name in SEPARATE if name in chosen}
         for name, job in jobs.items():
             deliver(name, job.result())
+    if options.write:
+        chart.CHART.write_text(chart.draw(), "utf-8")
     if failed:
         print(f"Not measured: {', '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0

@@ -67,5 +67,6 @@ nav:
       - studio.md
       - deployment.md
       - benchmarks.md
+      - measurements.md
   - reference.md
   - architecture.md

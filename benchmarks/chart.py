@@ -6,6 +6,7 @@ from benchmarks import page
 from benchmarks.environments import ROOT
 
 CHART = ROOT / "docs/images/benchmarks.svg"
+TITLE = "chatomon as a share of the best peer. Less is better."
 
 # A title, the part, and a text that the part's rows must hold.
 COMPARISONS = (
@@ -31,13 +32,17 @@ def _ratios(part: str, text: str) -> Iterator[float]:
             yield float(cell.split()[0])
 
 
+def _bar(y: int, length: float, colour: str) -> str:
+    return f'<rect x="{LEFT}" y="{y + 5}" width="{length:.0f}" height="19" fill="{colour}"/>'
+
+
 def draw() -> str:
     found = [(title, sorted(_ratios(part, text))) for title, part, text in COMPARISONS]
     scale = BARS / max(1, *(ratios[-1] for _, ratios in found))
     width, bottom, peer = LEFT + BARS + 110, TOP + ROW * len(found), LEFT + scale
     shapes = [
         f'<rect width="{width}" height="{bottom + 34}" rx="6" fill="#fff"/>',
-        '<text class="title" x="16" y="26">chatomon as a share of the best peer. Less is better.</text>',
+        f'<text class="title" x="16" y="26">{TITLE}</text>',
         f'<line x1="{peer:.0f}" x2="{peer:.0f}" y1="{TOP - 4}" y2="{bottom}"/>',
         f'<text class="note" x="{peer:.0f}" y="{TOP - 9}" text-anchor="middle">the peer</text>',
         f'<text class="note" x="16" y="{bottom + 20}">'
@@ -48,10 +53,8 @@ def draw() -> str:
         label = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (least, most)))
         shapes += [
             f'<text x="16" y="{y + 19}">{title}</text>',
-            *(
-                f'<rect x="{LEFT}" y="{y + 5}" width="{ratio * scale:.0f}" height="19" fill="{fill}"/>'
-                for ratio, fill in ((most, "#a9c1f0"), (least, "#2f5fc4"))
-            ),
+            _bar(y, most * scale, "#a9c1f0"),
+            _bar(y, least * scale, "#2f5fc4"),
             f'<text x="{LEFT + most * scale + 8:.0f}" y="{y + 19}">{label}</text>',
         ]
     size = f'viewBox="0 0 {width} {bottom + 34}" width="{width}"'

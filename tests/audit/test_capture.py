@@ -3,9 +3,9 @@ import logging
 
 import pytest
 
-from chatomon import Verdict
+from chatomon import ChatomonConfigError, Verdict
 from chatomon.schemas import Message
-from tests.core.helpers import Model, atom, saying
+from tests.core.helpers import Model, atom, banning, saying
 
 MARKER = "MARKER-123"
 
@@ -39,6 +39,30 @@ def test_content_is_only_in_a_full_report(verdict, side, caplog):
     assert MARKER in report_of(verdict, side, capture_content="full").to_json()
     assert caplog.records
     assert MARKER not in repr([vars(record) for record in caplog.records])
+
+
+@pytest.mark.parametrize("side", ["input", "output"])
+@pytest.mark.parametrize("verdict", EVERY_PATH)
+def test_content_can_be_limited_to_turns_that_were_not_answered(verdict, side):
+    report = report_of(verdict, side, capture_content="full", capture_turns="unanswered")
+    assert (MARKER in report.to_json()) == (report.outcome != "answered")
+
+
+def test_an_unanswered_turn_does_not_capture_the_turns_before_it():
+    guarded = atom(
+        input_orbitals=[banning("walrus")], capture_content="full", capture_turns="unanswered"
+    )
+    history = [Message("user", MARKER), Message("assistant", MARKER)]
+    report = guarded.build().run_sync("walrus", history=history).report
+    assert (len(report.history), report.input[0].message) == (1, "walrus")
+    assert MARKER not in report.to_json()
+
+
+def test_capture_turns_needs_content_and_does_not_limit_tools():
+    with pytest.raises(ChatomonConfigError, match="capture_turns needs capture_content"):
+        atom(capture_turns="unanswered").build()
+    limited = atom(capture_content="hash", capture_turns="unanswered")
+    assert limited.unobserved("full").build().run_sync("hi").report.message == "hi"
 
 
 def test_a_hash_is_keyed(monkeypatch):

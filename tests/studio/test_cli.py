@@ -5,18 +5,20 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
-from chatomon import Shadow, Verdict
+from chatomon import Atom, Shadow, Verdict, turn_scope
 from chatomon.audit import JsonLinesSink
+from chatomon.connectors.function import FunctionConnector
+from chatomon.orbitals import WordsOrbital
 from chatomon.studio.cli import app
 from chatomon.studio.commands import terminal
-from chatomon.studio.commands.report import summarise_logs
 from chatomon.studio.evaluation import EvaluationRun
 from tests.core.helpers import atom, banning
 from tests.studio.web_helpers import forgetting_the_bot
@@ -103,6 +105,37 @@ def test_eval_shows_what_changed_since_a_saved_run():
     assert "Cases added: 0; removed: 0. Orbitals changed: words." in lines
 
 
+def test_eval_compares_with_the_run_that_it_replaces():
+    assert not any("Since" in line for line in chatomon("eval bot.py:atom cases.csv --json r.json"))
+    Path("bot.py").write_text(BOT.replace("seals), words]", "seals), Shadow(words)]"))
+    lines = chatomon("eval bot.py:atom cases.csv --json r.json")
+    assert "Since the earlier run: 1 fixed, 1 broken" in lines
+    assert "words: now a shadow on the input side." in lines
+
+
+def test_eval_names_unused_fields_and_where_cut_rows_are():
+    Path("cases.csv").write_text("text,expected,tenant\nhi,block,acme\nho,block,acme\n")
+    lines = chatomon("eval bot.py:atom cases.csv --show 1 --html r.html")
+    assert lines[0].startswith("No orbital sees these fields of the cases: “tenant”.")
+    assert lines[0] in Path("r.html").read_text(encoding="utf-8")
+    assert lines[-1] == "And 1 more. The rest is in r.html."
+
+
+def test_eval_fails_under_a_mask_recall():
+    Path("cases.csv").write_text("text,expected,gone\nI am Ana,mask,Ana\n")
+    lines = chatomon("eval bot.py:atom cases.csv --min-mask-recall 0.9", status=1)
+    assert lines[-2:] == [
+        "2 input mask left “Ana” I am Ana",
+        "Mask recall is 0.0%, and --min-mask-recall asks for 90.0%.",
+    ]
+
+
+def test_eval_logs_a_repeated_failure_once(caplog):
+    Path("cases.csv").write_text("text,expected\n" + "outage,allow\n" * 3)
+    chatomon("eval bot.py:atom cases.csv")
+    assert len(caplog.messages) == 1
+
+
 def test_eval_fails_under_a_threshold_or_with_an_outage():
     chatomon("eval bot.py:atom cases.csv --min-recall 0.5")
     lines = chatomon("eval bot.py:atom cases.csv --min-recall 0.6", status=1)
@@ -146,6 +179,9 @@ def test_an_interrupted_eval_keeps_its_results_and_the_earlier_run(how):
         ("eval bot.py:atom cases.csv --json cases.csv", "would be overwritten"),
         ("report missing.jsonl", "missing.jsonl: No such file"),
         ("report cases.csv", "line 1: this is not JSON"),
+        ("report cases.csv --outcome refused", "must be one of answered, blocked"),
+        ("report cases.csv --since 1/2/2027", "--since takes a time such as"),
+        ("report cases.csv --metadata acme", "takes KEY=VALUE"),
     ],
 )
 def test_bad_input_gets_one_line(command, says):
@@ -197,12 +233,90 @@ def test_report_sums_up_logs():
     assert " bot ban: " in lines[-1]
 
 
-def test_the_memory_of_report_does_not_grow_with_the_log():
+@pytest.fixture
+def turns():
+    """A log of five turns, a day apart from 1 January 2020, with the text of the last four."""
+
+    def model(prompt):
+        if "crash" in prompt[-1].content:
+            raise ConnectionError
+        return "A seal." if "animal" in prompt[-1].content else "Fine."
+
+    agent = Atom(
+        name="bot",
+        connector=FunctionConnector(model),
+        input_orbitals=[WordsOrbital(["walrus"])],
+        output_orbitals=[banning("seal", Verdict.block(reason="seal"))],
+        capture_content="full",
+        capture_turns="unanswered",
+        report_metadata=["tenant"],
+    ).build()
+    sink, reports = JsonLinesSink("turns.jsonl"), []
+    for day, text in enumerate(["hi", "WALRUS\n\x1b[2J", "an animal", "crash", "a walrus"], 1):
+        with turn_scope({"tenant": "acme" if day < 3 else "globex"}) as scope, suppress(OSError):
+            agent.run_sync(text)
+        reports.append(replace(scope.reports[0], started_at=datetime(2020, 1, day, tzinfo=UTC)))
+    for report in reversed(reports):
+        sink(report)
+    return reports
+
+
+def test_report_lists_the_turns_that_were_not_answered(turns):
+    assert "--unanswered lists the 4 that were not answered." in chatomon("report turns.jsonl")
+    lines = [line for line in chatomon("report turns.jsonl --unanswered") if line]
+    assert lines[1] == f"atom=bot turn={turns[1].turn_id} tenant=acme"
+    assert [line for line in lines if not line.startswith("atom=")] == [
+        "2020-01-02 00:00:00 UTC blocked by words (words_found)",
+        "input, matched 'walrus': 'WALRUS\\n\\x1b[2J'",
+        "2020-01-03 00:00:00 UTC blocked by ban (seal)",
+        "output: 'A seal.'",
+        "user: 'an animal'",
+        "2020-01-04 00:00:00 UTC aborted (ConnectionError)",
+        "user: 'crash'",
+        "2020-01-05 00:00:00 UTC blocked by words (words_found)",
+        "input, matched 'walrus': 'a walrus'",
+        "4 turns.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "days"),
+    [
+        ("--outcome aborted --outcome answered", [1, 4]),
+        ("--orbital words", [2, 5]),
+        ("--orbital words --metadata tenant=globex", [5]),
+        ("--reason seal --reason ConnectionError", [3, 4]),
+        ("--unanswered --since 2020-01-03 --until 2020-01-05T01:00+01:00", [3, 4]),
+        ("--unanswered --until 7d --show 2", [4, 5]),
+        ("--unanswered --since 2h", []),
+        ("--unanswered --atom other", []),
+        ("--id {third}", [3]),
+    ],
+)
+def test_report_filters_the_turns(turns, options, days):
+    lines = chatomon("report turns.jsonl " + options.format(third=turns[2].turn_id))
+    assert [int(line[8:10]) for line in lines if line.startswith("2020")] == days
+
+
+def test_report_narrows_its_totals_and_passes_chosen_turns_on(turns):
+    assert chatomon("report turns.jsonl --metadata tenant=acme")[0].startswith("2 turns, from")
+    assert "--show 4 lists all" in chatomon("report turns.jsonl --unanswered --show 1")[-1]
+    assert "output ban block seal" in chatomon("report turns.jsonl --reason seal --trail")
+    assert chatomon("report turns.jsonl --reason seal --json") == [turns[2].to_json()]
+
+
+def test_report_says_how_to_keep_the_text_of_listed_turns():
+    write_log("a.jsonl", 8)
+    assert 'capture_turns="unanswered"' in chatomon("report a.jsonl --unanswered")[-1]
+
+
+@pytest.mark.parametrize("options", ["", "--unanswered --show 5"])
+def test_the_memory_of_report_does_not_grow_with_the_log(options):
     def peak(turns):
         write_log(f"{turns}.jsonl", turns)
         tracemalloc.start()
         try:
-            summarise_logs([Path(f"{turns}.jsonl")])
+            chatomon(f"report {turns}.jsonl {options}")
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -1,10 +1,11 @@
 """`chatomon eval`."""
 
 import asyncio
+import logging
 import os
 import signal
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -95,8 +96,8 @@ def _print(
 ) -> None:
     rest = f"The rest is in {html_path}." if html_path else "For the rest, add --html report.html."
     say(f"{run.atom_name} on {tables.heading(run)}\n", "bold")
-    for name, value, remark in tables.figures(summary, comparison):
-        say(f"{name:<12}{value:>9}   {remark}")
+    for name, value, remark, was in tables.figures(summary, comparison):
+        say(f"{name:<12}{value:>9}   {remark}" + (was and f"; {was}"))
     if comparison:
         show(tables.changes(comparison), most_rows, rest)
     if summary.causes:
@@ -140,10 +141,29 @@ def _run(
     task = progress.add_task("Evaluating", total=len(cases))
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with progress, suppress(KeyboardInterrupt):
+        with progress, _each_warning_once(), suppress(KeyboardInterrupt):
             asyncio.run(evaluate(atom, cases, run, concurrency=concurrency, on_case=on_case))
     finally:
         signal.signal(signal.SIGTERM, usual)
+
+
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """A check that is down fails on every case, and would log the same line for each."""
+    logger, logged = logging.getLogger("chatomon"), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        new = (message := record.getMessage()) not in logged
+        logged.add(message)
+        return new
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
 
 
 def _failures(summary: Summary, thresholds: Mapping[str, float | None]) -> list[str]:

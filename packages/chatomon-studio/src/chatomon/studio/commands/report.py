@@ -26,15 +26,15 @@ def report_logs(
 ) -> None:
     """Sum up the chosen turns, list them, or write their reports out again."""
     if as_json:
-        sys.stdout.flush()
-        sys.stdout.buffer.writelines(f"{r.to_json()}\n".encode() for r in _read(paths, chosen))
+        for report in _read(paths, chosen):  # As bytes, since a log is UTF-8 on any terminal.
+            sys.stdout.buffer.write(f"{report.to_json()}\n".encode())
     elif chosen.lists_turns or with_trail:
         list_turns(_read(paths, chosen), most_turns, with_trail)
     else:
-        summarise_logs(paths, chosen)
+        _summarise(paths, chosen)
 
 
-def summarise_logs(paths: Sequence[Path], chosen: TurnFilter | None = None) -> None:
+def _summarise(paths: Sequence[Path], chosen: TurnFilter) -> None:
     totals = Totals()
     for report in _read(paths, chosen):
         totals.add(report)
@@ -44,7 +44,7 @@ def summarise_logs(paths: Sequence[Path], chosen: TurnFilter | None = None) -> N
             show(table, rest="To see them, narrow the turns with --atom, --since or --metadata.")
 
 
-def _read(paths: Sequence[Path], chosen: TurnFilter | None) -> Iterator[TurnReport]:
+def _read(paths: Sequence[Path], chosen: TurnFilter) -> Iterator[TurnReport]:
     torn = 0
 
     def on_torn(line: TornLine) -> None:

@@ -35,9 +35,14 @@ def case_list(entries: Sequence[Entry], source: str) -> str:
 
 
 def miss_remark(miss: CaseResult) -> str:
-    """What the orbitals made of a miss: the decision, and the scores."""
-    scores = [f"{f.orbital} {f.score:g}" for f in miss.findings if f.score is not None]
-    return " · ".join([tables.decided(miss)] * (miss.fault != "wrongly_allowed") + scores)
+    """What the orbitals made of a miss: the decision, and the scores that bear on it."""
+    passed = miss.fault == "wrongly_allowed"
+    scores = [
+        f"{finding.orbital} scored {finding.score:g}"
+        for finding in miss.findings
+        if finding.score is not None and (passed or finding.orbital == miss.by)
+    ]
+    return " · ".join(scores if passed else [tables.decided(miss), *scores])
 
 
 def _folded(label: str, content: str) -> str:
@@ -50,12 +55,14 @@ def _item(judged: CaseResult, remark: str, source: str) -> str:
     side = " ".join(filter(None, (case.side.replace("_", " "), case.tool)))
     facts = (side if case.side != "input" else "", judged.tenant, remark, case.note)
     about = " · ".join(f"<bdi>{_excerpt(fact, place)}</bdi>" for fact in facts if fact)
-    text = _excerpt(case.text, place, (*judged.words, *judged.left))
+    text = _excerpt(
+        case.text, place, [*judged.left] or [w for f in judged.findings for w in f.words]
+    )
     html = f'<li><span class="line">{case.line}</span><div><p class="text" dir="auto">{text}</p>'
     if judged.edited is not None:
         pieces = [piece for left in judged.left.values() for piece in left.split(" … ")]
         edited = _excerpt(judged.edited, f"the saved run, under line {case.line}", pieces)
-        html += f'<p class="text edited" dir="auto">{edited}</p>'
+        html += f'<p class="text after" dir="auto">{edited}</p>'
     html += f"<p>{about}</p>" if about else ""
     if context := _context(case):
         html += _folded("Context", f'<p class="text">{_excerpt(context, place)}</p>')

@@ -129,6 +129,8 @@ def _read_row(line: int, names: tuple[str, ...], values: Sequence[Any]) -> Case:
         return _case(line, given["field"], given["metadata"], tuple(given["unused"]))
     except BadValue as fault:
         raise BadLine(line, fault) from None
+    except RecursionError:
+        raise BadLine(line, "this JSON is nested too deeply") from None
 
 
 def _case(

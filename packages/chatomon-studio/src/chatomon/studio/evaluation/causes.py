@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from chatomon.studio.evaluation.run import NO_TENANT, CaseResult, CheckResult, EvaluationRun, Fault
-from chatomon.studio.evaluation.thresholds import Curve
+from chatomon.studio.evaluation.thresholds import Curve, Point
 
 FAULTS: dict[Fault, str] = {
     "wrongly_blocked": "Wrongly blocked",
@@ -38,21 +38,25 @@ class _Kind(NamedTuple):
 
     fault: Fault
     title: str
-    advice: str
+    advice: str | None
+    """None for plain false alarms, whose advice depends on the cases."""
     orbital: str | None = None
 
 
 def causes(run: EvaluationRun, curves: Sequence[Curve]) -> list[Cause]:
     """The causes, with the largest first. Each miss has exactly one."""
     groups: defaultdict[_Kind, list[CaseResult]] = defaultdict(list)
+    rightly_blocked: defaultdict[str | None, list[CaseResult]] = defaultdict(list)
     for judged in run.judged:
         if fault := judged.fault:
             groups[_kind(fault, judged, run.with_shadows)].append(judged)
+        elif judged.by:
+            rightly_blocked[judged.by].append(judged)
     return [
         Cause(
             fault=kind.fault,
             title=kind.title,
-            advice=" ".join((*_specific_advice(kind, misses, curves), kind.advice)),
+            advice=_advice(kind, misses, rightly_blocked[kind.orbital], curves),
             tallies=_tallies(kind, misses),
             misses=misses,
         )
@@ -63,7 +67,7 @@ def causes(run: EvaluationRun, curves: Sequence[Curve]) -> list[Cause]:
 def _kind(fault: Fault, miss: CaseResult, with_shadows: bool) -> _Kind:
     by, texts = miss.by, _TEXTS[miss.case.side]
     if fault == "error":
-        advice = "These cases are in no figure. Run one in the studio to read the exception."
+        advice = "These cases are in no figure. Open one in the studio to read the exception."
         return _Kind(fault, f"{by} failed", advice, by)
     if fault == "wrongly_blocked":
         if by == _ENGINE:
@@ -71,7 +75,7 @@ def _kind(fault: Fault, miss: CaseResult, with_shadows: bool) -> _Kind:
             return _Kind(fault, "Refused by chatomon itself", advice, by)
         if miss.case.gone:
             return _Kind(fault, f"{by} blocks what should be masked", "Set it to mask.", by)
-        return _Kind(fault, f"Blocked by {by}", "If it is right, correct the labels.", by)
+        return _Kind(fault, f"Blocked by {by}", None, by)
     counted = [finding for finding in miss.findings if with_shadows or not finding.shadow]
     shadows = [] if with_shadows else [finding for finding in miss.findings if finding.shadow]
     for shadow in shadows:
@@ -110,38 +114,52 @@ def _passed(findings: Sequence[CheckResult], texts: str) -> _Kind:
     return _Kind("wrongly_allowed", f"No orbital objected to these {texts}", advice)
 
 
-def _specific_advice(
-    kind: _Kind, misses: Sequence[CaseResult], curves: Sequence[Curve]
+def _advice(
+    kind: _Kind, misses: Sequence[CaseResult], right: Sequence[CaseResult], curves: Sequence[Curve]
+) -> str:
+    """`right` are the cases that the cause's orbital has blocked rightly."""
+    advice = list(_threshold_advice(kind.fault, misses, curves))
+    advice += [kind.advice] if kind.advice else _word_advice(misses, right)
+    return " ".join(advice) or (
+        f"It blocks {len(right):,} rightly. Loosen it, or make it a shadow while you tune it."
+    )
+
+
+def _word_advice(misses: Sequence[CaseResult], right: Sequence[CaseResult]) -> Iterator[str]:
+    """Name the word behind the most false alarms, and what removing the word would cost."""
+    for word, times in Counter(word for miss in misses for word in miss.words).most_common(1):
+        needed = sum(judged.words == (word,) for judged in right)
+        if needed:
+            yield (
+                f"“{word}” matches {times:,} of them, and {needed:,} that should be blocked: "
+                "list longer phrases in its place."
+            )
+        else:
+            yield f"“{word}” matches {times:,} of them, and no right block needs it: remove it."
+
+
+def _threshold_advice(
+    fault: Fault, misses: Sequence[CaseResult], curves: Sequence[Curve]
 ) -> Iterator[str]:
-    if kind.fault == "wrongly_blocked":
-        words = Counter(word for miss in misses for word in miss.words)
-        if words and not misses[0].case.gone:
-            ((word, times),) = words.most_common(1)
-            yield f"“{word}” matches {times:,} of them: remove it, or list a longer phrase."
     for curve in curves:
-        if (now := curve.current) and _would_help(curve, kind, misses):
+        if (now := curve.current) and any(_best_fixes(curve, now, fault, miss) for miss in misses):
             tenants = f" for {', '.join(curve.tenants)}" if curve.tenants else ""
             yield (
-                f"With a threshold of {curve.best.threshold:g} in place of {now.threshold:g}"
-                f"{tenants}, {curve.orbital} gets {curve.best.wrong:,} cases wrong in place of "
-                f"{now.wrong:,}."
+                f"Change the threshold of {curve.orbital}{tenants} from {now.threshold:g} to "
+                f"{curve.best.threshold:g}, and its wrong cases fall from {now.wrong:,} to "
+                f"{curve.best.wrong:,}."
             )
 
 
-def _would_help(curve: Curve, kind: _Kind, misses: Sequence[CaseResult]) -> bool:
-    """Whether the curve's best threshold would change the decision on any of these misses."""
-    if not curve.current or kind.orbital not in (None, curve.orbital):
+def _best_fixes(curve: Curve, now: Point, fault: Fault, miss: CaseResult) -> bool:
+    """Whether the curve's best threshold would turn its orbital's wrong verdict on this miss."""
+    if fault == "error" or (curve.tenants and (miss.tenant or NO_TENANT) not in curve.tenants):
         return False
-    if kind.fault != "wrongly_blocked" and (kind.fault != "wrongly_allowed" or kind.orbital):
-        return False
-    low, high = sorted((curve.current.threshold, curve.best.threshold))
+    low, high = sorted((now.threshold, curve.best.threshold))
     return any(
-        finding.orbital == curve.orbital
-        and finding.score is not None
-        and low <= finding.score < high
-        for miss in misses
-        if not curve.tenants or (miss.tenant or NO_TENANT) in curve.tenants
+        finding.score is not None and low <= finding.score < high
         for finding in miss.findings
+        if finding.orbital == curve.orbital and finding.stops == (fault == "wrongly_blocked")
     )
 
 

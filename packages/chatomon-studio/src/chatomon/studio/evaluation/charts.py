@@ -5,7 +5,7 @@ from html import escape
 from math import ceil, floor, hypot, log10
 
 from chatomon.studio.evaluation.summary import OrbitalSummary
-from chatomon.studio.evaluation.tables import listed_points, point_name
+from chatomon.studio.evaluation.tables import point_name
 from chatomon.studio.evaluation.thresholds import Curve, Point
 from chatomon.studio.timings import duration
 
@@ -41,7 +41,7 @@ def threshold_plot(curve: Curve) -> str:
         for n in x_ticks
     ]
     line = " ".join(f"{x},{y}" for x, y in dict.fromkeys(map(place, curve.points)))
-    dots = "".join(_dots(curve, {point: place(point) for point in listed_points(curve)}))
+    dots = "".join(_dots(curve, {point: place(point) for point in curve.listed}))
     return f"""<svg class="plot" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img"
 aria-label="Misses against false alarms of {escape(curve.orbital)}, by threshold">
 <g class="grid">{"".join(grid)}</g>

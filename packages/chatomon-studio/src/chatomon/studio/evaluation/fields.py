@@ -13,6 +13,7 @@ from chatomon.studio.evaluation.rows import BadValue, keyword, parse_json
 
 Choice = TypeVar("Choice", bound=str)
 
+_MOST_VALUES = 1_000
 _SPEAKER = re.compile(r"^[ \t]*(user|assistant|system|tool)[ \t]*:", re.IGNORECASE | re.MULTILINE)
 _EXAMPLES = {
     "metadata": 'a JSON object, such as {"tenant": "acme"}',
@@ -47,6 +48,8 @@ def gone(value: Any) -> tuple[str, ...]:
     values = value if isinstance(value, list) else [value]
     if not all(type(each) in (str, int) and str(each).strip() for each in values):
         raise BadValue("each value in `gone` must be a text that is not blank")
+    if len(values) > _MOST_VALUES:
+        raise BadValue(f"`gone` has more than {_MOST_VALUES:,} values; split the case")
     return tuple(dict.fromkeys(str(each).strip() for each in values))
 
 
@@ -60,6 +63,13 @@ def metadata(value: Any, columns: dict[str, Any]) -> Mapping[str, Any]:
     for key, cell in columns.items():
         if key in whole:
             raise BadValue(f"`{key}` is in both `metadata` and `metadata.{key}`")
+        if isinstance(cell, str) and keyword(cell) in (
+            "true",
+            "false",
+        ):  # As a text, both are true.
+            raise BadValue(
+                f"`metadata.{key}` holds texts; for true or false, use JSON in `metadata`"
+            )
         whole[key] = cell.strip() if isinstance(cell, str) else _structure("metadata", cell)
     tenant = whole.get(TENANT_KEY)
     if tenant is not None and not (type(tenant) in (str, int) and str(tenant).strip()):

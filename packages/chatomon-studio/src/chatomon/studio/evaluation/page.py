@@ -3,6 +3,7 @@
 It leads with what changed and what to do. The figures come after.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
@@ -10,13 +11,14 @@ from importlib.resources import files
 from chatomon.studio.evaluation import charts, tables
 from chatomon.studio.evaluation.case_list import case_list, miss_remark
 from chatomon.studio.evaluation.causes import FAULTS, Cause
-from chatomon.studio.evaluation.comparison import Comparison
+from chatomon.studio.evaluation.comparison import Change, Comparison
 from chatomon.studio.evaluation.run import EvaluationRun, Fault
 from chatomon.studio.evaluation.summary import Scores, Summary
 from chatomon.studio.evaluation.thresholds import Curve
 from chatomon.studio.table import Table, cell_text
 
 _MOST_TALLIES = 8
+_MOST_KINDS_OF_CHANGE = 3
 
 
 def render_page(run: EvaluationRun, summary: Summary, comparison: Comparison | None = None) -> str:
@@ -62,21 +64,24 @@ def _stopped(run: EvaluationRun) -> list[str]:
 
 def _changes(comparison: Comparison, source: str) -> str:
     changed = tables.changed_cases(comparison)
-    notes = [*tables.change_notes(comparison), tables.change_counts(comparison)]
-    groups = "".join(
-        _group(
-            name.replace(" ", "_"),
-            len(group),
-            max(map(len, changed.values())),
-            f"<b>{name.capitalize()}</b>",
-            case_list([(c.now, " → ".join(tables.was_and_now(c))) for c in group], source),
-        )
-        for name, group in changed.items()
-    )
-    return f"""<section id="changes">
-<h2>Since the run of {comparison.earlier_at:%Y-%m-%d %H:%M}</h2>
-<ul class="notes">{"".join(f"<li>{escape(note)}</li>" for note in notes)}</ul>
+    largest = max(map(len, changed.values()), default=0)
+    groups = "".join(_change(name, group, largest, source) for name, group in changed.items())
+    notes = "".join(f"<li>{escape(note)}</li>" for note in tables.change_notes(comparison))
+    counts = tables.change_counts(comparison)
+    return f"""<section id="changes"><h2>Since the earlier run</h2><ul class="notes">{notes}</ul>
+<p>{escape(counts)} That run began at {comparison.earlier_at:%Y-%m-%d %H:%M} UTC.</p>
 {groups or '<p class="nothing">No case is decided differently.</p>'}</section>"""
+
+
+def _change(name: str, changes: Sequence[Change], largest: int, source: str) -> str:
+    """A group of changed cases, labelled with its most common kinds of change."""
+    kinds = Counter(" → ".join(tables.was_and_now(c, brief=True)) for c in changes).most_common()
+    named = [f"{count:,} × {kind}" for kind, count in kinds[:_MOST_KINDS_OF_CHANGE]]
+    if others := sum(count for _, count in kinds[_MOST_KINDS_OF_CHANGE:]):
+        named.append(f"{others:,} more, in the list")
+    label = f"<b>{name.capitalize()}</b>" + "".join(f"<span>{escape(n)}</span>" for n in named)
+    cases = case_list([(c.now, " → ".join(tables.was_and_now(c))) for c in changes], source)
+    return _group(name.replace(" ", "_"), len(changes), largest, label, cases)
 
 
 def _what_to_do(summary: Summary, source: str) -> str:
@@ -122,8 +127,8 @@ def _tally(name: str, counts: Sequence[tuple[str, int]]) -> str:
 
 def _figures(summary: Summary, comparison: Comparison | None) -> str:
     figures = "".join(
-        f"<div><dt>{name}</dt><dd><b>{value}</b>{remark}</dd></div>"
-        for name, value, remark in tables.figures(summary, comparison)
+        f"<div><dt>{name}</dt><dd><b>{value}</b>{remark} <span>{was}</span></dd></div>"
+        for name, value, remark, was in tables.figures(summary, comparison)
     )
     return f"<dl>{figures}</dl>"
 

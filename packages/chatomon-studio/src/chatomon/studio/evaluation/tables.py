@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from chatomon.studio.evaluation.cases import Case
 from chatomon.studio.evaluation.causes import FAULTS
@@ -13,7 +14,6 @@ from chatomon.studio.table import Table
 from chatomon.studio.timings import duration
 
 _MOST_NAMES = 10
-_THRESHOLDS_LISTED = 7
 
 
 def heading(run: EvaluationRun) -> str:
@@ -53,28 +53,35 @@ def _some(names: Iterable[str]) -> str:
     return ", ".join(quoted[:_MOST_NAMES]) + rest
 
 
-def figures(summary: Summary, comparison: Comparison | None) -> list[tuple[str, str, str]]:
-    """Each headline figure's name, its value, and a remark."""
+class Figure(NamedTuple):
+    name: str
+    value: str
+    remark: str
+    was: str = ""
+
+
+def figures(summary: Summary, comparison: Comparison | None) -> list[Figure]:
     scores, earlier = summary.scores, comparison.earlier if comparison else None
 
-    def share(name: str, remark: str) -> tuple[str, str, str]:
-        was = f"; was {percent(getattr(earlier, name))}" if earlier else ""
-        return figure_name(name), percent(getattr(scores, name)), remark + was
+    def share(name: str, remark: str) -> Figure:
+        was = f"was {percent(getattr(earlier, name))}" if earlier else ""
+        return Figure(figure_name(name), percent(getattr(scores, name)), remark, was)
 
     shown = [
         share("precision", f"{scores.wrong('wrongly_blocked'):,} wrongly blocked"),
         share("recall", f"{scores.wrong('wrongly_allowed'):,} wrongly allowed"),
     ]
     if scores.values:
-        shown.append(share("mask_recall", f"{scores.values_left:,} of {scores.values:,} left"))
+        left = f"{scores.values_left:,} of {scores.values:,} values left"
+        shown.append(share("mask_recall", left))
     shown += [
         share("accuracy", f"{scores.right:,} right"),
-        ("Median time", duration(summary.median), f"95% within {duration(summary.p95)}"),
+        Figure("Median time", duration(summary.median), f"95% within {duration(summary.p95)}"),
     ]
     if errors := scores.wrong("error"):
-        shown.append(("Errors", f"{errors:,}", "cases that a failing check left undecided"))
+        shown.append(Figure("Errors", f"{errors:,}", "left undecided by a failing check"))
     if summary.tokens:
-        shown.append(("Tokens", f"{summary.tokens:,}", "spent by orbitals"))
+        shown.append(Figure("Tokens", f"{summary.tokens:,}", "spent by orbitals"))
     return shown
 
 
@@ -131,21 +138,12 @@ def tenants(summary: Summary) -> Table:
     )
 
 
-def listed_points(curve: Curve) -> list[Point]:
-    """The current threshold, the best one, and others from all along the curve."""
-    last = len(curve.points) - 1
-    steps = (round(n * last / (_THRESHOLDS_LISTED + 1)) for n in range(1, _THRESHOLDS_LISTED + 1))
-    points = {point[1:]: point for point in (curve.points[step] for step in steps)}
-    points |= {point[1:]: point for point in (curve.best, curve.current) if point}
-    return sorted(points.values())
-
-
 def thresholds(curve: Curve) -> Table:
     whose = f" for {_some(curve.tenants)}" if curve.tenants else ""
     return Table(
         f"Thresholds of {curve.orbital}{whose}",
         (">Threshold", ">Misses", ">False alarms", ""),
-        [(f"{p.threshold:g}", *p[1:], point_name(curve, p)) for p in listed_points(curve)],
+        [(f"{p.threshold:g}", *p[1:], point_name(curve, p)) for p in curve.listed],
         f"Of {curve.to_stop:,} cases to stop and {curve.to_pass:,} to pass, which no other orbital "
         f"stopped. It stops scores {'below' if curve.stops_low else 'at or above'} the threshold.",
     )
@@ -190,14 +188,14 @@ def changes(comparison: Comparison) -> Table:
     )
 
 
-def was_and_now(change: Change) -> tuple[str, str]:
-    then, now = (decided(judged) for judged in change)
-    if change.then.case.expected == change.now.case.expected:
-        return then, now
-    return (
-        f"{then}, should {change.then.case.expected}",
-        f"{now}, should {change.now.case.expected}",
+def was_and_now(change: Change, brief: bool = False) -> tuple[str, str]:
+    """The two decisions, with the two labels if those differ."""
+    relabelled = change.then.case.expected != change.now.case.expected
+    was, now = (
+        decided(judged, brief) + f", should {judged.case.expected}" * relabelled
+        for judged in change
     )
+    return was, now
 
 
 def change_counts(comparison: Comparison) -> str:
@@ -213,14 +211,14 @@ def change_notes(comparison: Comparison) -> list[str]:
     return named + comparison.settings
 
 
-def decided(judged: CaseResult) -> str:
-    """The decision, with the orbital, the reason and the matched words, or the values left."""
-    if judged.left:
+def decided(judged: CaseResult, brief: bool = False) -> str:
+    """The decision. Unless it is `brief`, with the reason, the matched words or the values left."""
+    if judged.left and not brief:
         return "left " + ", ".join(
             f"“{piece}”" if piece == value else f"“{piece}” of “{value}”"
             for value, piece in judged.left.items()
         )
     if judged.decided == "allow":
-        return "mask" if judged.case.gone else "allow"
+        return "no mask" if judged.left else "mask" if judged.case.gone else "allow"
     why = ", ".join(f"“{word}”" for word in judged.words) or judged.reason
-    return f"{judged.decided} by {judged.by}" + (f" ({why})" if why else "")
+    return f"{judged.decided} by {judged.by}" + (f" ({why})" if why and not brief else "")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import floor, log10
 from statistics import median
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ class Curve:
     """By rising threshold. There is one wherever the counts change."""
     current: Point | None
     """None if the orbital has no setting named `threshold`."""
+    listed: list[Point]
+    """For a table: the current point, the best point, and some at round thresholds."""
     best: Point
     """Of the points with the fewest wrong cases, the nearest to the current one."""
 
@@ -107,6 +110,7 @@ def _curve(
     current = None if threshold is None else at(threshold)
     near = scores[len(scores) // 2] if threshold is None else threshold
     best = min(filter(None, (current, *points)), key=lambda p: (p.wrong, abs(p.threshold - near)))
+    listed = {at(step) for step in _round_steps(scores[0], scores[-1])} | {best, current or best}
     return Curve(
         orbital=orbital,
         tenants=sorted({j.tenant or NO_TENANT for j, _ in scored}) if names_tenants else [],
@@ -115,6 +119,7 @@ def _curve(
         to_pass=len(to_pass),
         points=points,
         current=current,
+        listed=sorted(listed),
         best=best,
     )
 
@@ -151,6 +156,16 @@ def _stops_low(
     if acted and allowed:
         return median(acted) < median(allowed)
     return median(_scores(to_stop)) < median(_scores(to_pass))
+
+
+def _round_steps(low: float, high: float) -> list[float]:
+    """At most ten round numbers, evenly spaced, that are above `low` and at most `high`."""
+    if (span := high - low) < 10**-_MOST_DIGITS:
+        return []
+    unit = 10.0 ** floor(log10(span / 10))
+    step = next(unit * n for n in (1, 2, 5, 10, 20) if 10 * unit * n >= span)
+    multiples = range(floor(low / step) + 1, floor(high / step) + 1)
+    return [round(n * step, _MOST_DIGITS + 1) + 0.0 for n in multiples]
 
 
 def _roundest(low: float, high: float) -> float:

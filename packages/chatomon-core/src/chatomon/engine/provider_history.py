@@ -6,6 +6,7 @@ draft, guidance, or an orbital's question.
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from chatomon.errors import ChatomonConfigError
@@ -19,6 +20,11 @@ _NESTED = frozenset({"extra_body", "model_kwargs", "extra_request_args"})
 """Options whose own keys go into the request."""
 
 
+@lru_cache(maxsize=1024)
+def _is_setting(name: str) -> bool:
+    return _SETTING.fullmatch(name) is not None
+
+
 def setting_in(*layers: Mapping[str, Any] | None) -> str | None:
     """The name of the first such option that is switched on."""
     for options in layers:
@@ -26,7 +32,7 @@ def setting_in(*layers: Mapping[str, Any] | None) -> str | None:
             if name in _NESTED and isinstance(value, Mapping):
                 if found := setting_in(value):
                     return found
-            elif _SETTING.fullmatch(name) and value:
+            elif _is_setting(name) and value:
                 return name
     return None
 
@@ -38,7 +44,7 @@ def without_provider_history(options: Mapping[str, Any]) -> dict[str, Any]:
         if name in _NESTED and isinstance(value, Mapping)
         else value
         for name, value in options.items()
-        if not _SETTING.fullmatch(name)
+        if not _is_setting(name)
     }
 
 

@@ -15,7 +15,7 @@ from chatomon import ChatomonConfigError
 from chatomon.connectors.adk import _compat, model, refusals
 from chatomon.connectors.adk.agents import KnownTools, agents_in
 from chatomon.connectors.adk.chat import ADKChat
-from chatomon.connectors.adk.plugin import GuardPlugin, plugin_of
+from chatomon.connectors.adk.plugin import GuardPlugin, PluginCheck, plugin_of
 from chatomon.connectors.base import Connector, Guard, TurnMetadata
 from chatomon.schemas import Draft, Message, Question
 
@@ -84,7 +84,9 @@ class ADKConnector(Connector[App]):
     def on_scripted_model(
         self, write: Callable[[object], Draft], tool: Callable[..., str]
     ) -> "ADKConnector":
-        from chatomon.connectors.adk._scripted import ScriptedLlm
+        from chatomon.connectors.adk.scripted import (
+            ScriptedLlm,  # A pydantic class is slow to make.
+        )
 
         return ADKConnector(ScriptedLlm(model="scripted", write=write), tools=[tool])
 
@@ -108,7 +110,7 @@ class ADKConnector(Connector[App]):
         return App(root_agent=self._guarded_root(root_name, plugin), **options)
 
     def _guarded_root(self, name: str, plugin: GuardPlugin) -> BaseNode:
-        require = plugin.require_plugin
+        require = PluginCheck(plugin)
         if not isinstance(self._root, BaseAgent):
             return _compat.with_check(self._root, require)
         root = self._root.clone({"name": name})

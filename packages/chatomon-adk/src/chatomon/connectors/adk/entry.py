@@ -23,7 +23,7 @@ async def admit_content(
     outputs = [output for answer in answers for output in answer.outputs.values()]
     new: Sequence[Event | Item] = [*outputs, message] if message else outputs
     admission = await admit(turn, stored=events, new=new, translator=TRANSLATOR)
-    if message and not answers:
+    if events and message and not answers:
         await _close_open_calls(invocation, events)
     if not admission:
         return given

@@ -88,16 +88,16 @@ class EventGate:
         has_thoughts = turn.enforces("output") and any(part.thought for part in parts)
         thinks_beside_calls = has_thoughts and event.get_function_calls()
         if has_thoughts and not thinks_beside_calls:
-            _drop_reasoning(event)
+            extras.drop_reasoning(event)
         is_output = not text and messages.is_last_output(event)
-        sources = extras.extras_of(event)
         if turn.watches("output") or turn.has_ended():
+            sources = extras.extras_of(event)
+            if sources or thinks_beside_calls or (text and not turn.has_checked(text)):
+                await self._check_text(event, text, sources)
             if is_output:
                 checked = (await respond(turn, Supplied(event.output))).value
                 replace_in_state(event.actions.state_delta, event.output, checked)
                 event.output = checked
-            elif sources or thinks_beside_calls or (text and not turn.has_checked(text)):
-                await self._check_text(event, text, sources)
         if (text or is_output) and event.is_final_response() and not event.long_running_tool_ids:
             messages.add_metadata(event, turn.reply_metadata())
 
@@ -115,7 +115,7 @@ class EventGate:
         reply = await respond(self.turn, supplied)
         extras.keep_checked(event, reply)
         if supplied.reasoning and not reply.reasoning:
-            _drop_reasoning(event)
+            extras.drop_reasoning(event)
         if reply.text == text or not event.content:
             return
         parts = [part for part in messages.parts_of(event) if reply.draft or part.function_response]
@@ -167,8 +167,3 @@ class EventGate:
             if (agent := agent.parent_agent) is None:
                 return False
         return True
-
-
-def _drop_reasoning(event: Event) -> None:
-    extras.drop_copies(event, [part for part in messages.parts_of(event) if part.thought])
-    event.content = event.content and messages.without_reasoning(event.content)

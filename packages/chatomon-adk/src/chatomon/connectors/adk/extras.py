@@ -7,7 +7,7 @@ from google.adk.events import Event
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from chatomon.connectors.adk import messages
+from chatomon.connectors.adk import hosted, messages
 from chatomon.engine import Reply, to_text
 
 _SOURCES = {"grounding_metadata", "citation_metadata", "output_transcription"}
@@ -28,10 +28,9 @@ def extras_of(response: LlmResponse) -> dict[str, Any] | None:
     if parts := list(filter(None, map(_extra_fields, messages.parts_of(response)))):
         extras["parts"] = parts
     if response.custom_metadata:
-        if annotations := messages.raw_annotations(response):
-            extras["annotations"] = annotations
-        if steps := messages.raw_hosted_steps(response):
-            extras["steps"] = list(map(_without_image, steps))
+        steps, citations = hosted.raw_items(response)
+        if steps or citations:
+            extras |= {"steps": list(map(_without_image, steps)), "annotations": citations}
     return extras or None
 
 
@@ -44,48 +43,59 @@ def _without_image(step: dict[str, Any]) -> dict[str, Any]:
     return {**step, "result": None} if step["type"] == "image_generation_call" else step
 
 
-def keep_checked(response: LlmResponse, reply: Reply, drops_reasoning: bool = False) -> None:
+def keep_checked(response: LlmResponse, reply: Reply) -> None:
     """Leave beside the response's text only what fits the reply. Call this before the text goes."""
+    if not reply.edited:
+        return
     parts, passed = messages.parts_of(response), reply.extras or {}
-    given = (reply.draft and reply.draft.extras) or extras_of(response) or {}
-    raw = (response.custom_metadata or {}).get(messages.RAW)
-    steps = messages.raw_hosted_steps(response) if passed.get("steps") == given.get("steps") else []
+    given = extras_of(response) or {}
+    steps = hosted.raw_items(response)[0] if passed.get("steps") == given.get("steps") else []
+    _rebuild_raw(response, reply.text, steps, passed.get("annotations", []))
     if is_new_text := reply.text != messages.text_of(parts):
         response.logprobs_result = None
-        drop_copies(response, parts)
+        _drop_copies(response, parts)
     if response.content and passed.get("parts") != given.get("parts"):
-        drop_copies(response, parts)
+        _drop_copies(response, parts)
         kept = _with_checked_fields(parts, passed.get("parts", ()))
         response.content = types.Content(role=response.content.role, parts=kept)
-    if raw and (reply.edited or drops_reasoning):
-        text = {"type": "output_text", "text": reply.text}
-        message = {
-            "type": "message",
-            "content": [{**text, "annotations": passed.get("annotations", [])}],
-        }
+    checked = LlmResponse.model_validate({name: passed.get(name) for name in _SOURCES})
+    response.output_transcription = checked.output_transcription
+    response.grounding_metadata = grounding = checked.grounding_metadata
+    response.citation_metadata = citations = checked.citation_metadata
+    if grounding and grounding.search_entry_point:  # The search queries again, in base64.
+        grounding.search_entry_point.sdk_blob = None
+    if grounding and grounding.grounding_supports:
+        grounding.grounding_supports = list(_moved(grounding.grounding_supports, reply.text))
+    for citation in (citations.citations or ()) if citations and is_new_text else ():
+        citation.start_index = citation.end_index = None
+
+
+def drop_reasoning(response: LlmResponse) -> None:
+    """Drop the response's thoughts, with their copies in its metadata."""
+    parts = messages.parts_of(response)
+    if response.custom_metadata:
+        _rebuild_raw(response, messages.text_of(parts), *hosted.raw_items(response))
+    if response.content and (thoughts := [part for part in parts if part.thought]):
+        _drop_copies(response, thoughts)
+        response.content = messages.without_reasoning(response.content)
+
+
+def _rebuild_raw(response: LlmResponse, text: str, steps: list[Any], citations: list[Any]) -> None:
+    if raw := (response.custom_metadata or {}).get(hosted.RAW):
+        content = {"type": "output_text", "text": text, "annotations": citations}
+        output = [*steps, {"type": "message", "content": [content]}]
         safe = {key: raw[key] for key in ("id", "status", "usage") if key in raw}
-        messages.add_metadata(response, {messages.RAW: {**safe, "output": [*steps, message]}})
-    if reply.edited:
-        checked = LlmResponse.model_validate({name: passed.get(name) for name in _SOURCES})
-        response.output_transcription = checked.output_transcription
-        response.grounding_metadata = grounding = checked.grounding_metadata
-        response.citation_metadata = citations = checked.citation_metadata
-        if grounding and grounding.search_entry_point:  # The search queries again, in base64.
-            grounding.search_entry_point.sdk_blob = None
-        if grounding and grounding.grounding_supports:
-            grounding.grounding_supports = list(_moved(grounding.grounding_supports, reply.text))
-        for citation in (citations.citations or ()) if citations and is_new_text else ():
-            citation.start_index = citation.end_index = None
+        messages.add_metadata(response, {hosted.RAW: {**safe, "output": output}})
 
 
-def drop_copies(response: LlmResponse, parts: Sequence[types.Part]) -> None:
+def _drop_copies(response: LlmResponse, parts: Sequence[types.Part]) -> None:
     """Drop the metadata that quotes these parts. A remote agent stores its raw response there."""
     if metadata := response.custom_metadata:
         quotes = [to_text([text])[2:-2] for part in parts for text in _texts_in(part) if text]
         response.custom_metadata = {
             key: value
             for key, value in metadata.items()
-            if not any(quote in to_text([value]) for quote in quotes)
+            if key == hosted.RAW or not any(quote in to_text([value]) for quote in quotes)
         } or None
 
 

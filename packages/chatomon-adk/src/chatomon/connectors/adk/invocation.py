@@ -103,7 +103,9 @@ class InvocationHooks(ToolHooks):
     ) -> types.Content | None:
         if self.refusal:
             await refusals.refuse(invocation_context, self.refusal)
-        answer = await super().run_before_run_callback(invocation_context=invocation_context)
+        answer = None
+        if self.has_user_plugins:
+            answer = await super().run_before_run_callback(invocation_context=invocation_context)
         if self.turn.has_ended() and not isinstance(invocation_context.agent, LlmAgent):
             # The code of custom agents and nodes could run before any model gate gives the ending.
             ending = await respond(self.turn, Supplied(""))
@@ -144,7 +146,7 @@ class InvocationHooks(ToolHooks):
         if instructions and self.instructed in (None, agent.name):
             llm_request.append_instructions([instructions])
         given: dict[str, Any] = {"callback_context": callback_context, "llm_request": llm_request}
-        cached = await super().run_before_model_callback(**given)
+        cached = await super().run_before_model_callback(**given) if self.has_user_plugins else None
         cached = cached or await agents.first_answer(
             agent.canonical_before_model_callbacks, **given
         )

@@ -8,6 +8,7 @@ from google.adk.flows.llm_flows import functions
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
+from chatomon.connectors.adk import hosted
 from chatomon.engine import Checked, Item, ToolOutput, Translator, read_call
 from chatomon.schemas import Message, ToolCall
 
@@ -15,8 +16,6 @@ CONFIRMATION = functions.REQUEST_CONFIRMATION_FUNCTION_CALL_NAME
 CREDENTIAL = functions.REQUEST_EUC_FUNCTION_CALL_NAME
 ADK_REQUESTS = (CONFIRMATION, CREDENTIAL, functions.REQUEST_INPUT_FUNCTION_CALL_NAME)
 """Calls that ADK makes of the client. No model sees them."""
-RAW = "openai_response"
-"""In `custom_metadata`: the whole response of the Responses API, which holds its citations."""
 
 
 class EventTranslator(Translator[Event | Item]):
@@ -29,7 +28,7 @@ class EventTranslator(Translator[Event | Item]):
         return message  # `entry` applies the changes, since one content holds all of the input.
 
     def hosted_tools(self, message: Event | Item) -> Iterable[str]:
-        return hosted_tools(message) if isinstance(message, Event) else ()
+        return hosted.tool_names(message) if isinstance(message, Event) else ()
 
     def metadata(self, message: Event | Item) -> Mapping[str, Any] | None:
         return message.custom_metadata if isinstance(message, Event) else None
@@ -57,33 +56,6 @@ def parts_of(response: LlmResponse) -> list[types.Part]:
 
 def add_metadata(response: LlmResponse, metadata: Mapping[str, Any]) -> None:
     response.custom_metadata = {**(response.custom_metadata or {}), **metadata}
-
-
-def _raw_items(response: LlmResponse) -> Sequence[dict[str, Any]]:
-    return (response.custom_metadata or {}).get(RAW, {}).get("output") or ()
-
-
-def raw_annotations(response: LlmResponse) -> list[Any]:
-    said = (item for item in _raw_items(response) if item["type"] == "message")
-    return [note for item in said for c in item["content"] for note in c.get("annotations") or ()]
-
-
-def raw_hosted_steps(response: LlmResponse) -> list[dict[str, Any]]:
-    own = ("message", "reasoning", "function_call")
-    return [item for item in _raw_items(response) if item["type"] not in own]
-
-
-def hosted_tools(response: LlmResponse) -> tuple[str, ...]:
-    """The tools that the provider has run. Some show only through the sources that are cited."""
-    names = [s.get("name") or s["type"].removesuffix("_call") for s in raw_hosted_steps(response)]
-    for part in parts_of(response):
-        if part.code_execution_result:
-            names.append("code_execution")
-        elif step := part.tool_call or part.tool_response:
-            names.append(step.tool_type.value if step.tool_type else "tool_call")
-    if not names and (response.grounding_metadata or raw_annotations(response)):
-        return ("citations",)
-    return tuple(names)
 
 
 def text_of(parts: Iterable[types.Part]) -> str:

@@ -20,7 +20,7 @@ from google.adk.models import BaseLlm, LlmRequest, LlmResponse
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.genai import types
 
-from chatomon.connectors.adk import agents, extras, messages, providers
+from chatomon.connectors.adk import agents, extras, hosted, messages, providers
 from chatomon.engine import (
     Aside,
     Instruction,
@@ -184,7 +184,7 @@ class ModelCall(Nucleus):
             reasoning=messages.reasoning_of(parts),
             extras=extras.extras_of(response),
             refused=providers.is_refusal(response),
-            hosted_tools=messages.hosted_tools(response),
+            hosted_tools=hosted.tool_names(response),
         ).with_stop_reason(response.finish_reason)
 
     def _is_output(self, call: types.FunctionCall) -> bool:
@@ -210,10 +210,11 @@ class ModelCall(Nucleus):
         """Take out of the accepted response whatever has not passed."""
         if response.finish_reason == types.FinishReason.MALFORMED_FUNCTION_CALL:
             response.error_message = None  # It quotes the call, which no orbital has seen.
-        extras.keep_checked(response, reply, drops_reasoning=not reply.reasoning)
-        given = messages.parts_of(response)
-        parts = [part for part in given if reply.reasoning or not part.thought]
-        if reply.edited or reply.output is not None or len(parts) < len(given):
+        if not reply.reasoning:
+            extras.drop_reasoning(response)
+        if reply.edited or reply.output is not None:
+            extras.keep_checked(response, reply)
+            parts = messages.parts_of(response)
             if reply.text != draft.text:
                 parts = messages.with_text(parts, reply.text)
             response.content = types.Content(role="model", parts=self._with_calls(parts, reply))

@@ -1,5 +1,7 @@
 """The plugin, which gives each run of the app hooks of its own."""
 
+import inspect
+
 from google.adk.agents import BaseAgent, Context, InvocationContext, RunConfig
 from google.adk.plugins import BasePlugin
 from google.adk.telemetry.context import ContentCapturingMode, TelemetryConfig
@@ -63,15 +65,6 @@ class GuardPlugin(BasePlugin):
         if isinstance(hooks := invocation_context.plugin_manager, InvocationHooks):
             await hooks.close_turn(error)
 
-    async def require_plugin(self, callback_context: Context) -> None:
-        """The first callback of the app's agents, which makes them refuse to run anywhere else."""
-        invocation = _compat.invocation_of(callback_context)
-        hooks = invocation.plugin_manager
-        if not (isinstance(hooks, ToolHooks) and hooks.guard is self.guard):
-            await refusals.refuse(invocation, refusals.NO_PLUGIN)
-        if isinstance(hooks, InvocationHooks) and hooks.refusal:
-            await refusals.refuse(invocation, hooks.refusal)
-
     def _start(self, invocation: InvocationContext) -> InvocationHooks:
         hooks = InvocationHooks(invocation, self.guard, self.instructed, self.tools)
         config = invocation.run_config
@@ -82,10 +75,26 @@ class GuardPlugin(BasePlugin):
         return hooks
 
 
+class PluginCheck:
+    """The first callback of the app's agents, which makes them refuse to run anywhere else."""
+
+    def __init__(self, plugin: GuardPlugin) -> None:
+        self.plugin = plugin
+        self.__signature__ = inspect.signature(self.__call__)  # ADK asks for it in every run.
+
+    async def __call__(self, callback_context: Context) -> None:
+        invocation = _compat.invocation_of(callback_context)
+        hooks = invocation.plugin_manager
+        if not (isinstance(hooks, ToolHooks) and hooks.guard is self.plugin.guard):
+            await refusals.refuse(invocation, refusals.NO_PLUGIN)
+        if isinstance(hooks, InvocationHooks) and hooks.refusal:
+            await refusals.refuse(invocation, hooks.refusal)
+
+
 def plugin_of(agent: BaseAgent) -> GuardPlugin | None:
     """The plugin of the app that an agent was built into, if any."""
-    owners = (getattr(each, "__self__", None) for each in agent.canonical_before_agent_callbacks)
-    return next((owner for owner in owners if isinstance(owner, GuardPlugin)), None)
+    callbacks = agent.canonical_before_agent_callbacks
+    return next((each.plugin for each in callbacks if isinstance(each, PluginCheck)), None)
 
 
 def _join_turn(caller: ToolHooks, invocation: InvocationContext) -> None:

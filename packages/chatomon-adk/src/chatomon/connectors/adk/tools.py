@@ -14,14 +14,12 @@ from google.adk.tools import AgentTool, BaseTool
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.genai import types
 
-from chatomon.connectors.adk import _compat, agents, messages, providers, refusals
+from chatomon.connectors.adk import _compat, agents, hosted, providers, refusals
 from chatomon.connectors.adk.results import check_result
 from chatomon.connectors.base import Guard
 from chatomon.engine import Turn, clear_call, screen_result
-from chatomon.errors import ToolFailed
+from chatomon.errors import ToolFailed as ToolFailed  # 0.1.0 documents it in this module.
 from chatomon.schemas import ToolCall
-
-__all__ = ["AgentToolHooks", "ToolFailed", "ToolHooks", "original_agent", "running_tool"]
 
 running_tool: ContextVar[tuple["ToolHooks", BaseTool] | None] = ContextVar(
     "chatomon_running_tool", default=None
@@ -60,6 +58,8 @@ class ToolHooks(PluginManager):
         if isinstance(own := original_agent(agent), LlmAgent):
             refusals.check_agent(own, self.guard)
             _compat.invocation_of(callback_context).agent = own.model_copy(update=self.changes(own))
+        if not self.has_user_plugins:
+            return None
         return await super().run_before_agent_callback(
             agent=agent, callback_context=callback_context
         )
@@ -195,7 +195,7 @@ class AgentToolHooks(ToolHooks):
     async def run_after_model_callback(
         self, *, callback_context: Context, llm_response: LlmResponse
     ) -> LlmResponse | None:
-        self.turn.note_hosted_tools(messages.hosted_tools(llm_response))
+        self.turn.note_hosted_tools(hosted.tool_names(llm_response))
         return await super().run_after_model_callback(
             callback_context=callback_context, llm_response=llm_response
         )

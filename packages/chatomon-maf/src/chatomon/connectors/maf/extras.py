@@ -24,13 +24,10 @@ def is_extra(content: Content) -> bool:
     return content.type not in _NOT_EXTRAS and not call_in(content)
 
 
-def extras_of(contents: Sequence[Content]) -> dict[str, list[Any]] | None:
-    """The citations and the other extra contents, as plain data for the output chain."""
-    extras = {
-        "citations": [note for c in contents if c.type == "text" for note in citations_of(c)],
-        "contents": [_without_media(c.to_dict()) for c in contents if is_extra(c)],
-    }
-    return extras if any(extras.values()) else None
+def extras_of(citations: list[Any], contents: Sequence[Content]) -> dict[str, list[Any]] | None:
+    """The citations and the extra contents, as plain data for the output chain."""
+    steps = [_without_media(content.to_dict()) for content in contents if is_extra(content)]
+    return {"citations": citations, "contents": steps} if citations or steps else None
 
 
 def _without_media(data: Any) -> Any:
@@ -51,18 +48,21 @@ def citations_of(text: Content) -> list[Any]:
 def hosted_tools(contents: Sequence[Content], raw: Any = None) -> tuple[str, ...]:
     """The tools that the provider has run. Some show only through the sources that are cited."""
     names: dict[str, str] = {}
+    has_citations = False
     for content in contents:
+        has_citations = has_citations or bool(content.annotations)
         if content.call_id and is_extra(content):  # A result has the name of its call.
             kind = content.type.partition("_tool_")[0]
             names.setdefault(content.call_id, content.name or content.tool_name or kind)
-    parts = (
-        p for c in _choices(raw) for p in getattr(getattr(c, "content", None), "parts", None) or ()
-    )
-    if any(part.executable_code for part in parts):  # Gemini's client gives code as ordinary text.
-        names[""] = "code_execution"
-    if not names and any(content.annotations for content in contents):
-        return ("citations",)
-    return tuple(names.values())
+    if raw and _has_code(raw):
+        return *names.values(), "code_execution"
+    return tuple(names.values()) or (("citations",) if has_citations else ())
+
+
+def _has_code(raw: Any) -> bool:
+    """Gemini's client gives the code that the provider has run as ordinary text."""
+    contents = (getattr(choice, "content", None) for choice in _choices(raw))
+    return any(part.executable_code for c in contents for part in getattr(c, "parts", None) or ())
 
 
 def raw_citations(raw: Any) -> Iterator[Annotation]:

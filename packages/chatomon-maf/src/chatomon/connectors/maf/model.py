@@ -17,29 +17,23 @@ from agent_framework import (
     Content,
     Message,
     MiddlewareTermination,
-    ResponseInvalidatedException,
     ResponseStream,
 )
 
 from chatomon.connectors.base import Guard
-from chatomon.connectors.maf import _compat, clients, messages, responses, tools
+from chatomon.connectors.maf import clients, messages, responses
 from chatomon.connectors.maf.extras import is_call
 from chatomon.connectors.maf.messages import TRANSLATOR, contents_of
+from chatomon.connectors.maf.model_call import ModelCall, PreparedCall
 from chatomon.connectors.maf.tools import Next
 from chatomon.engine import (
     Aside,
-    Instruction,
-    Item,
-    Nucleus,
     Reply,
-    Request,
     Turn,
-    Validator,
     admit,
     respond,
     stream,
 )
-from chatomon.schemas import Draft
 
 T = TypeVar("T")
 
@@ -62,7 +56,7 @@ class ModelGate:
         self.has_answered = False
         clients.check_options(self.guard, context.options or {})
         await self._admit_injected(context)
-        call = _ModelCall(context, call_next)
+        call = ModelCall(context, call_next)
         if context.stream:
             # Compaction keeps its summary only if it has run by the time this method returns.
             updates = self._updates(call)
@@ -102,7 +96,7 @@ class ModelGate:
         self, given: ChatResponse[Any], client: object, options: clients.Options
     ) -> ChatResponse[Any]:
         """Check a response that may be a cache's, say. This gate's own is not checked again."""
-        call = _PreparedCall(client, options)
+        call = PreparedCall(client, options)
         earlier: list[Message] = []
         for step in responses.steps_of(given):
             checked = await self._check_step(step, call)
@@ -110,16 +104,13 @@ class ModelGate:
                 break
             earlier = checked.messages = [*earlier, *checked.messages]
         checked.usage_details, self.has_answered = given.usage_details, True
-        if given.has_internal_conversation_id() and any(
-            map(is_call, contents_of(checked.messages))
-        ):
-            checked.conversation_id = given.conversation_id  # Each model call is being saved.
+        has_calls = any(map(is_call, contents_of(checked.messages)))
+        if has_calls and given.has_internal_conversation_id():  # Each model call is being saved.
+            checked.conversation_id = given.conversation_id
             checked.mark_internal_conversation_id()
         return checked
 
-    async def _check_step(
-        self, step: ChatResponse[Any], call: "_PreparedCall"
-    ) -> ChatResponse[Any]:
+    async def _check_step(self, step: ChatResponse[Any], call: PreparedCall) -> ChatResponse[Any]:
         if any(message.role == "tool" for message in step.messages):
             admission = await admit(self.turn, new=step.messages, translator=TRANSLATOR)
             if not self.turn.has_ended():
@@ -150,7 +141,7 @@ class ModelGate:
             self.admitted += new
             context.messages = [*context.messages[: -len(new)], *new]
 
-    async def _updates(self, call: "_ModelCall") -> AsyncGenerator[ChatResponseUpdate, None]:
+    async def _updates(self, call: ModelCall) -> AsyncGenerator[ChatResponseUpdate, None]:
         """New updates only, since each of the client's own may hold the whole draft."""
         update = partial(ChatResponseUpdate, role="assistant", message_id=token_hex(16))
         self._outcome, has_reasoning = {}, False
@@ -182,20 +173,18 @@ class ModelGate:
             # For the history only. Providers want each part back whole, signed and in its place.
             yield update(contents=contents, merge_mode="replace")
 
-    def _joined(
-        self, call: "_ModelCall", updates: Sequence[ChatResponseUpdate]
-    ) -> ChatResponse[Any]:
+    def _joined(self, call: ModelCall, updates: Sequence[ChatResponseUpdate]) -> ChatResponse[Any]:
         response = ChatResponse.from_updates(updates, output_format_type=call.response_format)
         self.add_outcome(response)
         return response
 
-    def _model_response(self, reply: Reply, call: "_ModelCall") -> ChatResponse[Any]:
+    def _model_response(self, reply: Reply, call: ModelCall) -> ChatResponse[Any]:
         may_reuse = not (self.turn.enforces("output") or call.response_format)
         response = self._response(reply, call, may_reuse)
         response.usage_details = responses.write_usage(reply.usage)
         return response
 
-    def _response(self, reply: Reply, call: "_PreparedCall", may_reuse: bool) -> ChatResponse[Any]:
+    def _response(self, reply: Reply, call: PreparedCall, may_reuse: bool) -> ChatResponse[Any]:
         self._outcome = dict(reply.metadata)
         if may_reuse and reply.draft and reply.reasoning and not reply.edited:
             response: ChatResponse[Any] = reply.draft.native
@@ -204,86 +193,6 @@ class ModelGate:
             response = responses.write_response(reply, call.response_format, keeps_signatures)
         self.add_outcome(response)
         return response
-
-
-class _PreparedCall(Nucleus):
-    """A model call as its options describe it: enough to check a response, but not to get one."""
-
-    can_call = False
-
-    def __init__(self, client: object, options: clients.Options) -> None:
-        self.client, self.options = client, options
-        self.max_tokens, self.instructions = options.get("max_tokens"), options.get("instructions")
-        self.response_format = options.get("response_format")
-        self.form = "text" if self.response_format in (None, {"type": "text"}) else "json"
-        self.tools = {getattr(tool, "name", ""): tool for tool in options.get("tools") or ()}
-        self.tool_names = self.tools.keys()
-        self.has_tools = bool(self.tools) or clients.is_foundry_agent(client)
-
-    async def call(self, request: Request) -> Draft:
-        raise NotImplementedError
-
-    def validator(self, tool: str | None) -> Validator | None:
-        if tool is not None:
-            return tools.validator(self.tools.get(tool))
-        output = clients.output_type(self.options)
-        return output.model_validate_json if output else None
-
-
-class _ModelCall(_PreparedCall):
-    can_call = True
-
-    def __init__(self, context: ChatContext, call_next: Next) -> None:
-        super().__init__(context.client, context.options or {})
-        self.context, self.call_next = context, call_next
-
-    async def call(self, request: Request) -> Draft:
-        try:
-            return responses.read_draft(await self._send(request))
-        except ResponseInvalidatedException as error:
-            return _refusal(_compat.invalidated_response(self.client, error), error)
-
-    async def stream(self, request: Request) -> AsyncGenerator[str | Aside | Draft, None]:
-        updates = await self._send(request)
-        try:
-            async with updates:
-                async for update in updates:
-                    for piece in responses.read_update(update):
-                        yield piece
-                response = await updates.get_final_response()
-        except ResponseInvalidatedException as error:
-            yield _refusal(ChatResponse.from_updates(updates.updates), error)
-        else:
-            yield responses.read_draft(response, clients.gives_stop_reason(self.client))
-
-    def prepared_items(self) -> list[Item]:
-        sent = messages.TRANSLATOR.items(messages.paired(self.context.messages))
-        return [Instruction(self.instructions or ""), *sent]
-
-    async def _send(self, request: Request) -> Any:
-        """Call the model, and leave the context as it was: outer middleware stores from it."""
-        context = self.context
-        before = context.messages, context.options, context.result
-        sent, options = messages.paired(context.messages), dict(self.options)
-        if request.messages:
-            sent = [*sent, *map(messages.write_message, request.messages)]
-        if self.tools and not request.tools:
-            clients.switch_tools_off(self.client, options)
-        if not request.typed:
-            options.pop("response_format", None)
-        context.messages, context.options = clients.as_sent(self.client, sent, options)
-        try:
-            await self.call_next()
-            return context.result
-        finally:
-            context.messages, context.options, context.result = before
-
-
-def _refusal(response: ChatResponse[Any], error: ResponseInvalidatedException) -> Draft:
-    """Claude's client raises if a response stops inside a call. Only a refusal is no failure."""
-    if (draft := responses.read_draft(response)).refused:
-        return draft
-    raise error
 
 
 async def _chain(

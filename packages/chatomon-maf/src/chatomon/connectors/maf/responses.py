@@ -1,7 +1,6 @@
 """Translation between the framework's responses and the engine's drafts and replies."""
 
 from collections.abc import Iterator
-from copy import copy
 from itertools import groupby
 from typing import Any, cast
 
@@ -17,28 +16,35 @@ from chatomon.connectors.maf.messages import (
 from chatomon.engine import Aside, Reply
 from chatomon.schemas import Draft, Usage
 
-_WORDS = ("text", "text_reasoning")
-
 
 def read_draft(response: ChatResponse[Any], needs_stop_reason: bool = False) -> Draft:
-    contents = list(contents_of(response.messages))
-    texts = [c for c in contents if c.type == "text"]
-    if texts and not any(text.annotations for text in texts):
-        raw = response.raw_representation or texts[0].raw_representation
-        texts[0].annotations = list(extras.raw_citations(raw)) or None
+    texts, thoughts, calls, others = [], [], [], []
+    for content in contents_of(response.messages):
+        if content.type == "text":
+            texts.append(content)
+        elif content.type == "text_reasoning":
+            thoughts.append(_readable(content))
+        elif call := extras.call_in(content):
+            calls.append(read_tool_call(call))
+        else:
+            others.append(content)
+    raw = response.raw_representation or (texts and texts[0].raw_representation)
+    citations = [note for text in texts for note in extras.citations_of(text)]
+    if raw and texts and not citations:
+        citations = list(extras.raw_citations(raw))
+        texts[0].annotations = citations or None
     counts = {k: v for k, v in (response.usage_details or {}).items() if isinstance(v, int)}
     totals = counts.pop("input_token_count", 0), counts.pop("output_token_count", 0)
-    kinds = (text.additional_properties.get("model_output_kind") for text in texts)
     return Draft(
-        text="".join(text.text or "" for text in texts),
-        calls=tuple(read_tool_call(call) for c in contents if (call := extras.call_in(c))),
+        text="".join([text.text or "" for text in texts]),
+        calls=tuple(calls),
         usage=Usage(*totals, counts),
         native=response,
-        more=any(c.type not in _WORDS and not extras.call_in(c) for c in contents),
-        reasoning="\n".join(_readable(c) for c in contents if c.type == "text_reasoning").strip(),
-        extras=extras.extras_of(contents),
-        refused="refusal" in kinds,
-        hosted_tools=extras.hosted_tools(contents, response.raw_representation),
+        more=bool(others),
+        reasoning="\n".join(thoughts).strip(),
+        extras=extras.extras_of(citations, others) if citations or others else None,
+        refused="refusal" in [t.additional_properties.get("model_output_kind") for t in texts],
+        hosted_tools=extras.hosted_tools([*texts, *others], raw),
     ).with_stop_reason(response.finish_reason, is_required=needs_stop_reason)
 
 
@@ -138,6 +144,6 @@ def _checked_messages(reply: Reply, draft: Draft, keeps_signatures: bool) -> lis
 
 
 def _without_raw(content: Content) -> Content:
-    content = copy(content)
+    """Changes the content in place, since a copy of its forty fields is slow."""
     content.raw_representation, content.annotations = None, extras.citations_of(content) or None
     return content

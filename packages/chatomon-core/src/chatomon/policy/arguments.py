@@ -37,6 +37,8 @@ class Limits(Configurable):
             )
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ChatomonConfigError("min is greater than max.")
+        if self.pattern:
+            _require_pattern(self.pattern)
 
     def annotation(self) -> Any:
         from pydantic import BeforeValidator, Field
@@ -60,7 +62,6 @@ def takes_limits(declared: Setting) -> bool:
 def model_of(limits: Mapping[str, Limits]) -> type:
     """A pydantic model that takes the arguments of a call if they keep to the limits."""
     from pydantic import Field, create_model
-    from pydantic_core import SchemaError
 
     if not limits:
         raise ChatomonConfigError("Name an argument, as in {amount: {max: 100}}.")
@@ -69,11 +70,7 @@ def model_of(limits: Mapping[str, Limits]) -> type:
         f"argument_{number}": (each.annotation(), Field(alias=name))
         for number, (name, each) in enumerate(limits.items())
     }
-    try:
-        model: type = create_model("Arguments", **fields)
-    except SchemaError as error:
-        cause = str(error).rpartition("error: ")[2]
-        raise ChatomonConfigError(f"A pattern is not valid: {cause}.") from None
+    model: type = create_model("Arguments", **fields)
     model.limits = limits  # type: ignore[attr-defined]
     return model
 
@@ -81,6 +78,16 @@ def model_of(limits: Mapping[str, Limits]) -> type:
 def limits_of(rule: object) -> Mapping[str, Limits] | None:
     """The limits from which a tool's rule was made, if a file made it."""
     return getattr(rule, "limits", None)
+
+
+def _require_pattern(pattern: str) -> None:
+    from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+    try:
+        SchemaValidator(core_schema.str_schema(pattern=pattern))
+    except SchemaError as error:
+        cause = str(error).rpartition("error: ")[2]
+        raise ChatomonConfigError(f"The pattern is not valid: {cause}.") from None
 
 
 def _as_written(value: object) -> object:

@@ -46,6 +46,8 @@ def _holds(node: Node, wanted: Any) -> bool:
     if isinstance(node, ListNode):
         same_length = isinstance(wanted, list) and len(node.items) == len(wanted)
         return same_length and all(map(_holds, node.items, wanted))
+    if wanted == {}:
+        return nodes.is_blank(node)
     return not isinstance(wanted, dict | list) and nodes.plain(node) == scalar_text(wanted)
 
 

@@ -150,6 +150,10 @@ class Reader:
             given = values.fields(written, keys.GROUP_KEYS, subject)
             return Entry(key.line, None, groups=self._groups(given))
         if type_node:
+            if name == "pii" and not values.spelling(str(plain(type_node)), types):
+                raise PolicyError(
+                    "type is the kind of orbital. Did you mean 'types'?", type_node.line
+                )
             kind = values.choice(type_node, types, "type")
         else:
             kind = (

@@ -20,6 +20,7 @@ _CHARS_IN_A_VALUE = 100
 
 _NULLS = ("null", "Null", "NULL", "~")
 _MERGE_KEY = "<<"
+_PLAIN_SPACES = "Write plain spaces here, not tabs or other blanks."
 _QUOTE_IT = "Put a text in straight quotes if it holds one of : # , [ ] { } or begins with a sign."
 
 
@@ -96,6 +97,10 @@ def parse(text: str) -> Node:
         raise PolicyError(f"Remove the control character U+{error.character:04X}.", line) from None
     except MarkedYAMLError as error:
         raise _syntax_error(error, text) from None
+    except PolicyError:
+        raise
+    except (OverflowError, ValueError):
+        raise PolicyError("An escape that begins with \\U stands for no character.") from None
     except AssertionError:  # This is how the library refuses a version that it does not know.
         raise PolicyError("Remove the %YAML line. A policy file is YAML 1.2.") from None
 
@@ -146,7 +151,9 @@ class _Composer:
         node: Node
         if kind is self._kinds.ScalarEvent:
             last_line = event.end_mark.line + 1
-            node = Scalar(text=event.value, is_plain=not event.style, last_line=last_line, **place)
+            node = Scalar(
+                text=_text_of(event), is_plain=not event.style, last_line=last_line, **place
+            )
             self._count(1 + len(node.text) // _CHARS_IN_A_VALUE, level, node.line)
         elif kind is self._kinds.SequenceStartEvent:
             node = ListNode(is_flow=bool(event.flow_style), **place)
@@ -193,11 +200,23 @@ class _Composer:
             )
 
 
+def _text_of(event: Any) -> str:
+    """JSON writes an emoji as two escapes, which the parser leaves as two halves."""
+    text: str = event.value
+    try:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16") if event.style else text
+    except UnicodeDecodeError:
+        line = event.start_mark.line + 1
+        raise PolicyError("An escape that begins with \\u is half a character.", line) from None
+
+
 def _fill(node: MapNode, children: Iterator[Node]) -> None:
     sources: list[Node] = []
     for key, value in zip(children, children, strict=True):
         if not isinstance(key, Scalar) or not key.text.strip():
             raise PolicyError(f"A key must be a name. {_QUOTE_IT}", key.line)
+        if key.is_plain and key.text != key.text.strip():  # As pasted from a web page.
+            raise PolicyError(_PLAIN_SPACES, key.line)
         if key.is_plain and key.text == _MERGE_KEY:
             sources += value.items if isinstance(value, ListNode) else [value]
         elif earlier := node.keys.get(key.text):
@@ -225,7 +244,7 @@ def _syntax_error(error: Any, text: str) -> PolicyError:
     problem, context = error.problem or "", error.context or ""
     indent = re.match(r"\s*", lines[line - 1])
     if "'\\t'" in problem or (indent and indent[0].strip(" ")):
-        advice = "Write plain spaces here, not tabs or other blanks."
+        advice = _PLAIN_SPACES
     elif "escape" in problem:
         advice = "Put a text with backslashes in 'single quotes'."
     elif "quoted scalar" in context:

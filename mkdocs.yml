@@ -31,6 +31,7 @@ plugins:
 
 nav:
   - index.md
+  - tutorial.md
   - concepts.md
   - promises.md
   - writing-an-orbital.md
@@ -68,5 +69,6 @@ nav:
       - deployment.md
       - benchmarks.md
       - measurements.md
+      - comparison.md
   - reference.md
   - architecture.md

@@ -6,6 +6,7 @@ Every link between pages holds.
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,7 @@ from chatomon.conformance.server import ModelServer
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("packages/*/README.md")])
 BLOCK = re.compile(r"^( *)```python\b[^\n]*\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
+FILE = re.compile(r'^```\w+ title="([\w.-]+)"\n(.*?)^```', re.DOTALL | re.MULTILINE)
 
 # A page's blocks run in order in one module, on one loop, and may use `await` at the top level.
 RUNNER = """
@@ -46,6 +48,7 @@ def name(page):
     return str(page.relative_to(ROOT))
 
 
+TUTORIAL = "docs/tutorial.md"
 CURRENT = {name(page): found for page in PAGES if (found := blocks(page))}
 RELEASED = json.loads((ROOT / "tests/stored/manual-0.1.0.json").read_text(encoding="utf-8"))
 EXAMPLES = CURRENT | {
@@ -55,8 +58,10 @@ EXAMPLES = CURRENT | {
 }
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
-def test_the_examples_run(page, tmp_path):
+def run_examples(page, folder):
+    """The files that the page shows under a title are written first."""
+    for title, content in FILE.findall((ROOT / page).read_text("utf-8")) if page in CURRENT else ():
+        (folder / title).write_text(content, "utf-8")
     with ModelServer(lambda request: "Your parcel arrives tomorrow.") as server:
         env = {
             **os.environ,
@@ -68,13 +73,35 @@ def test_the_examples_run(page, tmp_path):
         ran = subprocess.run(
             [sys.executable, "-c", RUNNER],
             input=json.dumps([page, EXAMPLES[page]]),
-            cwd=tmp_path,
+            cwd=folder,
             env=env,
             capture_output=True,
             text=True,
         )
     assert ran.returncode == 0, ran.stderr
     assert not server.faults
+
+
+@pytest.mark.parametrize("page", sorted(EXAMPLES.keys() - {TUTORIAL}))
+def test_the_examples_run(page, tmp_path):
+    run_examples(page, tmp_path)
+
+
+def test_the_tutorial_goes_as_it_says(tmp_path):
+    def chatomon(command, *more):
+        program, *arguments = shlex.split(command)
+        given = [Path(sys.executable).with_name(program), *arguments, *more]
+        return subprocess.run(given, cwd=tmp_path, capture_output=True, text=True)
+
+    run_examples(TUTORIAL, tmp_path)
+    commands = re.findall("^chatomon .*", (ROOT / TUTORIAL).read_text("utf-8"), re.MULTILINE)
+    *first, again = commands
+    assert [chatomon(command).returncode for command in first] == [0, 0, 0]
+    missed = chatomon(again, "--min-accuracy=1")
+    assert (missed.returncode, "FastShip" in missed.stdout) == (1, True)
+    policy = tmp_path / "policy.yaml"
+    policy.write_text(policy.read_text().replace("[SpeedyPost]", "[SpeedyPost, FastShip]"))
+    assert chatomon(again, "--min-accuracy=1").returncode == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

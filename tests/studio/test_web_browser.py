@@ -130,35 +130,55 @@ def test_the_demo_masks_evaluates_and_opens_misses_at_phone_width(open_page):
     expect(page.locator(".timeline h3")).to_have_text(["Input"])
 
 
-REFUND_BOT = """
-from pydantic_ai import DeferredToolRequests, Tool
-from pydantic_ai.models.test import TestModel
-
-from chatomon import Atom
-from chatomon.connectors.pydantic_ai import PydanticAIConnector
-
-def refund() -> str:
-    with open("paid", "a") as file:
-        file.write("x")
-    return "paid"
-
-tools, outputs = [Tool(refund, requires_approval=True)], [str, DeferredToolRequests]
-model = TestModel(custom_output_text="Done.")
-atom = Atom(name="bot", connector=PydanticAIConnector(model, tools=tools, output_type=outputs))
-"""
+def set_most(page, most):
+    button(page, "Settings of calm").click()
+    page.fill("[name=most]", most)
+    button(page.get_by_role("dialog"), "Apply").click()
+    expect(page.locator(".changes")).to_contain_text("calm: most changed")
 
 
-def test_a_call_waits_for_approval_and_a_replay_asks_again(open_page, tmp_path):
-    (tmp_path / "bot.py").write_text(REFUND_BOT)
+def test_pasted_tuning_is_in_force_after_a_restart(page, open_page, tmp_path):
+    button(page, "Tune").click()
+    set_most(page, "5")
+    button(page, "As Python").click()
+    (tmp_path / "bot.py").write_text(BOT + page.locator("pre").text_content())
+    restarted = open_page("bot.py:atom")
+    expect(send(restarted, "Wow!!").locator(".reply")).to_have_text("You said (1): Wow!!")
+
+
+def test_the_code_wins_over_tuning_that_was_copied_into_it(page, tmp_path):
+    button(page, "Tune").click()
+    set_most(page, "5")
+    (tmp_path / "bot.py").write_text(BOT.replace("[Calm(", "[Calm(5, "))
+    expect(page.locator(".changes")).to_have_count(0)
+    (tmp_path / "bot.py").write_text(BOT.replace("[Calm(", "[Calm(2, ").replace('"bot"', '"new"'))
+    expect(page.locator("#atom-name")).to_have_text("new")
+    expect(send(page, "Wow!!!").locator(".reply")).to_have_text("Calmly, then.")
+
+
+def test_reset_and_escape_can_be_undone_and_a_hidden_list_grows(open_page, tmp_path):
+    masking = BOT.replace("input_orbitals=[", "input_orbitals=[PIIOrbital(allow=['a@shop.com']),")
+    (tmp_path / "bot.py").write_text(f"from chatomon.orbitals import PIIOrbital\n{masking}")
     page = open_page("bot.py:atom")
-    send(page, "Refund it")
-    assert not (tmp_path / "paid").exists()
-    button(page, "Approve").click()
-    expect(page.locator(".step.tool")).to_contain_text("paid")
-    send(page, "Thanks")
+    button(page, "Tune").click()
+    button(page, "Settings of pii").click()
+    page.fill("[name=allow]", "b@shop.com")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog", include_hidden=True)).to_have_count(0)
+    button(page, "Settings of pii").click()
+    expect(page.locator("[name=allow]")).to_have_value("b@shop.com")
+    button(page.get_by_role("dialog"), "Apply").click()
 
-    button(page.locator("#chat"), "Replay").click()
-    expect(page.locator(".tally")).to_contain_text("waits for your decision, with 1 message")
-    button(page, "Deny").click()
-    expect(page.locator(".exchange .reply")).to_have_text(["Done.", "Done."])
-    assert (tmp_path / "paid").read_text() == "x"
+    button(page, "Reset").click()
+    expect(page.locator(".changes")).to_have_count(0)
+    button(page, "Undo").click()
+    expect(page.locator(".changes")).to_contain_text("pii: allow changed")
+    reply = send(page, "a@shop.com b@shop.com c@shop.com").locator(".reply")
+    expect(reply).to_contain_text("a@shop.com b@shop.com [EMAIL]")
+
+
+def test_creating_a_missing_module_clears_the_error(page, tmp_path):
+    (tmp_path / "bot.py").write_text(f"import later\n{BOT}")
+    expect(page.locator("#banners")).to_contain_text("No module named 'later'")
+    (tmp_path / "later.py").touch()
+    expect(page.locator("#banners")).to_be_empty()

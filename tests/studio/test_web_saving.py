@@ -8,7 +8,7 @@ import pytest
 
 from chatomon.conformance.server import ModelServer, Reply, ToolCall
 from chatomon.errors import ChatomonError
-from tests.studio.web_helpers import AWKWARD, BOT, Driver, forgetting_the_bot
+from tests.studio.web_helpers import AWKWARD, BOT, Driver, forgetting_the_bot, run_saved
 
 FRAMEWORK_BOT = '''
 from pydantic import BaseModel
@@ -75,34 +75,13 @@ async def open_studio(request, tmp_path, server):
         names = {"module": request.param, "harness": HARNESSES[request.param], "url": server.url}
         (tmp_path / "bot.py").write_text(FRAMEWORK_BOT.format(needs=needs, **names))
         driver = Driver(tmp_path)
-        opened.append(sys.modules["bot"].harness)
+        opened.append((driver, sys.modules["bot"].harness))
         return driver
 
     opened = []
     yield open_studio
-    await opened[0].aclose()
-
-
-def run_saved(folder, *options):
-    """Counts the outcomes, with the bot imported afresh from where only the saved test looks.
-
-    Not through pytester, which unloads every new module: some cannot be loaded twice.
-    """
-    outcomes = Counter()
-
-    class Count:
-        def pytest_runtest_logreport(self, report):
-            if report.when == "call" or not report.passed:
-                outcomes[report.outcome] += 1
-
-    with forgetting_the_bot():
-        for name in ("bot", *(file.stem for file in folder.glob("tests/*.py"))):
-            sys.modules.pop(name, None)
-        sys.path[:] = [entry for entry in sys.path if entry != str(folder)]
-        plugins = ["--disable-plugin-autoload", "-p", "chatomon.testing.plugin"]
-        given = [str(folder / "tests"), f"--rootdir={folder}", "--strict-markers", *options]
-        pytest.main([*given, *plugins], plugins=[Count()])
-    return outcomes
+    for driver, harness in opened:
+        await driver.close(harness.aclose)
 
 
 def calling(name, **arguments):
@@ -116,20 +95,20 @@ async def test_saved_turns_pass_until_an_orbital_changes(open_studio, server, tm
     kinds = [step.get("side", step["kind"]) for step in rewritten["steps"]]
     assert kinds == "input draft tool_call tool tool_result draft output draft output".split()  # noqa: SIM905
     assert rewritten["steps"][3]["result"] == "A1 is for ana@example.com"
-    assert "A1 is for [EMAIL]" in rewritten["steps"][-2]["sent"][1]["content"]
+    assert "A1 is for [EMAIL]" in rewritten["steps"][-2]["sent"]["messages"][2]["content"]
     blocked = await driver.finish(driver.send("A cat, for the judge"))
 
     await driver.instruct("Be brief.")  # A new agent takes the conversation over.
     server.extend(calling("refund", amount=500), calling("refund", amount=50), "Paid.")
     assert (await driver.finish(driver.send("Refund it")))["outcome"] == "paused"
-    approved = await driver.finish(driver.resume(True))
+    approved = await driver.finish(driver.decide(True))
     assert approved["reply"] == "Paid."
     said = [message.text for message in server.requests[-1].messages if message.role == "user"]
     assert said == [AWKWARD, "[Message withheld]", "Refund it"]
     await driver.reset()
     server.extend(calling("refund", amount=5), "Not paid.")
     await driver.finish(driver.send("And more"))
-    denied = await driver.finish(driver.resume(False))
+    denied = await driver.finish(driver.decide(False))
 
     offline = [await driver.keep(turn) for turn in (rewritten, blocked, approved, denied, None)]
     assert not any("calls_model" in preview["code"] for preview in offline)
@@ -171,11 +150,12 @@ async def test_a_reply_that_is_a_tools_own_result_is_saved(open_studio, server, 
 
 
 @pytest.fixture
-def driver(tmp_path):
+async def driver(tmp_path):
     (folder := tmp_path / "project").mkdir()
     (folder / "bot.py").write_text(BOT)
     with forgetting_the_bot():
-        yield Driver(folder)
+        yield (driver := Driver(folder))
+        await driver.close()
 
 
 async def test_only_tuning_that_the_test_depends_on_is_named(driver):

@@ -26,7 +26,7 @@ def test_the_page_is_on_loopback_under_a_strict_policy(client):
     assert "unsafe" not in policy
 
 
-@pytest.mark.parametrize("path", ["/", "/main.js", "/api/events", "/wrong/api/new", "/é/"])
+@pytest.mark.parametrize("path", ["/", "/main.js", "/api/changes", "/wrong/api/new", "/é/"])
 def test_a_request_without_the_token_is_refused(client, path):
     for method in ("GET", "POST"):
         assert client.request(method, client.base_url.copy_with(path=path)).status_code == 403
@@ -54,7 +54,7 @@ def test_a_large_request_is_refused(client):
     [
         ("send", b"{", "must be a JSON object"),
         ("send", b'{"message": 1}', "message: Input should be a valid string"),
-        ("resume", b'{"approved": true}', "No call is waiting"),
+        ("resume", b'{"pause": 1, "approved": [true]}', "no longer waiting"),
         ("cases?name=a.csv", b"text\nhello\n", "expected"),
     ],
 )

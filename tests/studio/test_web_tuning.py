@@ -9,15 +9,22 @@ from chatomon.errors import ChatomonError
 from chatomon.orbitals import PIIOrbital, ToolPolicyOrbital, WordsOrbital
 from chatomon.settings import setting
 from chatomon.studio.web import copying, forms
-from chatomon.studio.web.timeline import diff
+from chatomon.studio.web.word_diff import diff
 from tests.studio.web_helpers import API_KEY, AWKWARD, BOT, Driver, forgetting_the_bot
 
 
 @pytest.fixture
-def driver(tmp_path):
+async def driver(tmp_path):
     (tmp_path / "bot.py").write_text(BOT)
     with forgetting_the_bot():
-        yield Driver(tmp_path)
+        yield (driver := Driver(tmp_path))
+        await driver.close()
+
+
+def pasted(code):
+    """The bot's module, after the code has been pasted at its end."""
+    exec(code, namespace := dict(vars(sys.modules["bot"])))
+    return namespace
 
 
 def shape(atom):
@@ -40,18 +47,15 @@ async def test_the_exported_code_gives_the_tuned_atom_and_holds_no_secret(driver
     await driver.place("output", "+1")
     await driver.switch("output", "+1", "shadow")
 
-    code, namespace = await driver.export(), {}
-    exec(code, namespace)
-    assert (
-        shape(namespace["tuned"])
-        == shape(driver.working_copy.tuned.atom)
-        != shape(namespace["atom"])
-    )
-    names = [[name for name, *_ in stage] for stage in shape(namespace["tuned"])[2]["input"]]
+    code = await driver.export()
+    tuned = pasted(code)["atom"]
+    assert shape(tuned) == shape(driver.working_copy.tuned.atom)
+    assert shape(tuned) != shape(driver.working_copy.loaded)
+    names = [[name for name, *_ in stage] for stage in shape(tuned)[2]["input"]]
     assert names == [["message_length"], ["reader"], ["no_dogs", "class"], ["words"]]
-    calm = namespace["tuned"].output_orbitals[0]
+    calm = tuned.output_orbitals[0]
     assert (calm.most, calm.timeout, calm._api_key) == (3, 5, API_KEY)
-    assert API_KEY not in code + json.dumps(driver.working_copy.view())
+    assert API_KEY not in code + json.dumps(driver.view())
 
 
 @pytest.mark.parametrize(
@@ -66,32 +70,137 @@ async def test_the_exported_code_gives_the_tuned_atom_and_holds_no_secret(driver
     ],
 )
 async def test_an_invalid_change_is_refused_and_changes_nothing(driver, change, message):
-    before = driver.working_copy.view()
+    before = driver.view()
     with pytest.raises(ChatomonConfigError, match=message):
         await change(driver)
-    assert driver.working_copy.view() == before
+    assert driver.view() == before
 
 
 async def test_tuning_outlives_a_reload_until_the_code_has_it(driver, tmp_path):
     await driver.configure("calm", {"most": "3"})
     await driver.add("output", "WordsOrbital", {"words": "x"})
     await driver.working_copy.reload()
-    assert driver.working_copy.view()["changes"] == ["calm: most changed", "words added to output"]
+    assert driver.view()["changes"] == ["calm: most changed", "words added to output"]
 
     adopted = BOT.replace("[Calm(", "[WordsOrbital(['x']), Calm(3, ")
     (tmp_path / "bot.py").write_text(f"from chatomon.orbitals import WordsOrbital\n{adopted}")
     await driver.working_copy.reload()
-    assert (driver.working_copy.view()["changes"], driver.working_copy.tuning_error) == ([], None)
+    assert (driver.view()["changes"], driver.view()["tuning_error"]) == ([], None)
+
+
+async def tune_everything(driver):
+    await driver.instruct("Be kind.")
+    await driver.configure("calm", {"most": "3"})
+    await driver.switch("input", "no_dogs", "on")
+    await driver.switch("input", "no_cats", "off")
+    await driver.move("input", "reader", -1, whole_stage=True)
+    await driver.add("input", "WordsOrbital", {"words": "x"})
+    await driver.place("output", "+1")
+
+
+async def test_tuning_that_was_pasted_never_comes_back_not_even_by_undo(driver, tmp_path):
+    untuned = driver.view()
+    await tune_everything(driver)
+    tuned = shape(driver.working_copy.tuned.atom)[:2]
+    (tmp_path / "bot.py").write_text(BOT + await driver.export())
+    await driver.working_copy.reload()
+    assert (shape(driver.working_copy.loaded)[:2], driver.view()["changes"]) == (tuned, [])
+    (tmp_path / "bot.py").write_text(BOT)
+    await driver.working_copy.reload()
+    assert driver.view() == {**untuned, "reloads": 2}
+
+
+async def test_tuning_outlives_an_edit_of_anything_else(driver, tmp_path):
+    await tune_everything(driver)
+    changes = driver.view()["changes"]
+    (tmp_path / "bot.py").write_text(BOT.replace("timeout=5", "timeout=6"))
+    await driver.working_copy.reload()
+    assert (driver.view()["changes"], len(changes)) == (changes, 7)
+    await driver.undo()
+    assert driver.view()["changes"] == changes[:-1]
+
+
+@pytest.mark.parametrize(
+    ("definition", "attribute"),
+    [
+        ("def make(name='bot'):\n    return atom", "make"),
+        ("class Bots:\n    shop = atom", "Bots.shop"),
+        ("replace = tuned_calm = untuned_orbitals = WordsOrbital = 'mine'", "atom"),
+    ],
+)
+async def test_the_code_can_be_pasted_twice_for_any_target(tmp_path, definition, attribute):
+    bot = tmp_path / "bot.py"
+    bot.write_text(f"{BOT}\n{definition}\n")
+    with forgetting_the_bot():
+        driver = Driver(tmp_path, f"bot.py:{attribute}")
+        for number in "23":
+            await driver.configure("calm", {"most": number})
+            await driver.add("input", "WordsOrbital", {"words": "x", "name": f"list {number}"})
+            tuned = shape(driver.working_copy.tuned.atom)[:2]
+            bot.write_text(bot.read_text() + await driver.export())
+            await driver.working_copy.reload()
+            assert (shape(driver.working_copy.loaded)[:2], driver.view()["changes"]) == (tuned, [])
+        module = vars(sys.modules["bot"])
+    assert "mine" not in definition or module["replace"] == module["tuned_calm"] == "mine"
+
+
+TENANTS = """
+from dataclasses import replace
+atom = replace(atom, tenants={"a": {"input_orbitals": [no_dogs]}, "b": {"max_retries": 0}})
+"""
+
+
+async def test_each_tenant_has_its_own_tuning_export_and_saved_test(driver, tmp_path):
+    (tmp_path / "bot.py").write_text(BOT + TENANTS)
+    await driver.working_copy.reload()
+    assert (await driver.finish(driver.send("a dog")))["outcome"] == "answered"
+    await driver.metadata({"tenant": "a"})
+    assert (await driver.finish(driver.send("a dog")))["decided_by"] == "no_dogs"
+    exec(
+        (await driver.preview())["code"] + "test_conversation()", {"__file__": str(tmp_path / "t")}
+    )
+
+    await driver.switch("input", "no_dogs", "shadow")
+    tuned = pasted(await driver.export())["atom"]
+    assert shape(tuned.for_tenant("a")) == shape(driver.working_copy.tuned.atom)
+    assert shape(tuned.for_tenant("b")) == shape(driver.working_copy.loaded.for_tenant("b"))
+    await driver.metadata({"tenant": "b"})
+    assert driver.view()["changes"] == []
+    await driver.metadata({"tenant": "a"})
+    assert driver.view()["changes"] == ["no_dogs switched to shadow for input"]
+
+
+async def test_a_hidden_list_grows_or_is_replaced_and_is_not_exported(driver, tmp_path):
+    masking = BOT.replace(
+        "input_orbitals=[", "input_orbitals=[PIIOrbital(allow=['a@shop.com']),", 1
+    )
+    (tmp_path / "bot.py").write_text(f"from chatomon.orbitals import PIIOrbital\n{masking}")
+    await driver.working_copy.reload()
+    for address in ("b@shop.com", "c@shop.com"):
+        await driver.configure("pii", {"allow": address})
+    code = await driver.export()
+    assert pasted(code)["atom"].input_orbitals[0].allow == (
+        "a@shop.com",
+        "b@shop.com",
+        "c@shop.com",
+    )
+    assert "a@shop.com" not in code + json.dumps(driver.view())
+    await driver.configure("pii", {"allow": "d@shop.com"}, replaced=["allow"])
+    assert pasted(await driver.export())["atom"].input_orbitals[0].allow == ("d@shop.com",)
+
+
+async def test_a_connector_that_sees_no_tools_is_offered_no_tool_chains(driver):
+    assert list(driver.view()["chains"]) == ["input", "output"]
 
 
 async def test_tuning_that_no_longer_fits_is_set_aside_and_comes_back(driver, tmp_path):
     await driver.configure("calm", {"name": "mine"})
     (tmp_path / "bot.py").write_text(BOT.replace("no_dogs", "mine"))
     await driver.working_copy.reload()
-    assert "Two orbitals are named 'mine'" in driver.working_copy.tuning_error
+    assert "Two orbitals are named 'mine'" in driver.view()["tuning_error"]
     (tmp_path / "bot.py").write_text(BOT)
     await driver.working_copy.reload()
-    assert driver.working_copy.view()["changes"] == ["calm: name changed"]
+    assert driver.view()["changes"] == ["calm: name changed"]
 
 
 async def test_turns_get_the_metadata_and_stay_out_of_the_users_audit_log(driver):
@@ -104,7 +213,7 @@ async def test_turns_get_the_metadata_and_stay_out_of_the_users_audit_log(driver
 async def test_a_failed_run_is_shown_without_credentials_and_is_no_test(driver, monkeypatch):
     monkeypatch.setenv("PROVIDER_API_KEY", API_KEY)
     turn = await driver.finish(driver.send("fail"))
-    assert turn["error"] == "RuntimeError: The provider rejects [hidden]."
+    assert turn["trouble"]["cause"] == "RuntimeError: The provider rejects [hidden]."
     with pytest.raises(ChatomonError, match="did not finish"):
         await driver.preview(turn["id"])
 
@@ -139,12 +248,11 @@ async def test_no_secret_setting_reaches_the_page_by_default_config_or_error(
     await driver.working_copy.reload()
     await driver.configure("scorer", {"keyword": "parcel"})
     turn, code = await driver.finish(driver.send("hello")), await driver.export()
-    shown = json.dumps([driver.working_copy.view(), turn, code])
+    shown = json.dumps([driver.view(), turn, code])
     assert "SECRET" not in shown
     assert "[hidden] is refused" in shown
     assert '"value": "parcel"' in shown
-    exec(code, namespace := {})
-    assert shape(namespace["tuned"]) == shape(driver.working_copy.tuned.atom)
+    assert shape(pasted(code)["atom"]) == shape(driver.working_copy.tuned.atom)
 
 
 class Rivals(WordsOrbital):
@@ -213,7 +321,7 @@ def test_a_mask_is_shown_as_only_what_changed(padding):
 def test_built_ins_are_listed_without_the_topic_extra():
     code = (
         "import sys; sys.modules['numpy'] = None\n"
-        "from chatomon.studio.web.working_copy import catalogue\n"
+        "from chatomon.studio.web.atom_view import catalogue\n"
         "print(*(each['kind'] for each in catalogue()))"
     )
     kinds = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -4,8 +4,10 @@ import asyncio
 import re
 import subprocess
 import sys
+from collections import Counter
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 
 from chatomon.studio.target import Target
@@ -96,19 +98,37 @@ atom = Atom(
 class Driver(Actions):
     """The page's actions, without the page."""
 
-    def __init__(self, folder):
-        self.studio = Studio(Target("bot.py:atom", folder))
+    def __init__(self, folder, spec="bot.py:atom", **options):
+        self.studio = Studio(Target(spec, folder, **options))
         self.working_copy = self.studio.working_copy
         super().__init__(self.studio)
+
+    async def until(self, is_reached):
+        """Poll as the page does, and return the state that satisfies `is_reached`."""
+        async with asyncio.timeout(120):
+            while not is_reached(state := await self.changes({})):  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
+        return state
 
     async def finish(self, starting):
         """Wait for the job that an action starts, and return the last turn, laid open."""
         await starting
-        async with asyncio.timeout(120):
-            async for update in self.studio.updates(lambda: False):
-                if "chat" in update and not update["chat"]["busy"]:
-                    return await self.turn(update["chat"]["turns"][-1]["id"])
-        raise AssertionError("The updates have ended.")
+        state = await self.until(lambda state: not state["chat"]["busy"])
+        return await self.turn(state["chat"]["turns"][-1]["id"])
+
+    async def decide(self, *approved):
+        await self.resume(self.studio.conversation.pause.id, list(approved))
+
+    async def close(self, cleanup=None):
+        """`cleanup` runs on the loop of the jobs, where the user's clients are."""
+        await self.stop()
+        if cleanup:
+            self.studio.jobs.start(cleanup)
+            await self.until(lambda state: not state["chat"]["busy"])
+        await self.studio.close()
+
+    def view(self):
+        return self.studio.changes({})["atom"]
 
     async def keep(self, turn=None, path=None):
         preview = await self.preview(turn and turn["id"], path)
@@ -124,6 +144,28 @@ def forgetting_the_bot():
     finally:
         sys.path[:] = path
         sys.modules.pop("bot", None)
+
+
+def run_saved(folder, *options):
+    """Counts the outcomes, with the bot imported afresh from where only the saved test looks.
+
+    Not through pytester, which unloads every new module: some cannot be loaded twice.
+    """
+    outcomes = Counter()
+
+    class Count:
+        def pytest_runtest_logreport(self, report):
+            if report.when == "call" or not report.passed:
+                outcomes[report.outcome] += 1
+
+    with forgetting_the_bot():
+        for name in ("bot", *(file.stem for file in folder.glob("tests/*.py"))):
+            sys.modules.pop(name, None)
+        sys.path[:] = [entry for entry in sys.path if entry != str(folder)]
+        plugins = ["--disable-plugin-autoload", "-p", "chatomon.testing.plugin"]
+        given = [str(folder / "tests"), f"--rootdir={folder}", "--strict-markers", *options]
+        pytest.main([*given, *plugins], plugins=[Count()])
+    return outcomes
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,9 @@ from chatomon.audit import trail
 from chatomon.engine import Item, Nucleus, Reply, Request, Supplied, ToolOutput
 from chatomon.engine.transcript import NeutralTranslator
 from chatomon.errors import ChatomonConfigError, TurnRefused
-from chatomon.schemas import Draft, Message, Outcome, ToolCall, TurnReport
+from chatomon.schemas import Draft, Message, Outcome, Side, ToolCall, TurnReport
+from chatomon.schemas.frozen import EMPTY
+from chatomon.testing.edits import is_masked, passed_texts
 from chatomon.testing.script import Answers, Call, OutOfScript, Scripted, as_response
 from chatomon.testing.turn import ScriptedTurn
 
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 _ANY: Any = object()
+_Calls = list[tuple[ToolCall, Call]]
+"""Calls as the gate has passed them, each with its script."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,8 +69,14 @@ class Played:
         attempts: int = _ANY,
         verdicts: Sequence[tuple[str, str, str]] = _ANY,
         tools_run: Sequence[str] = _ANY,
+        masked: Mapping[Side, Sequence[str]] = EMPTY,
     ) -> "Played":
-        """Assert each of these that is given. `tools_run` lists names."""
+        """Assert each of these that is given.
+
+        Args:
+            tools_run: The names of the tools.
+            masked: By side, values that came to the side's chain and are in no text that left it.
+        """
         __tracebackhide__ = True
         pairs = {
             "outcome": (outcome, self.outcome),
@@ -80,6 +91,13 @@ class Played:
             f"Expected {name} to be {wanted!r}, but it is {actual!r}."
             for name, (wanted, actual) in pairs.items()
             if wanted is not _ANY and actual != (list(wanted) if type(wanted) is tuple else wanted)
+        ]
+        texts = passed_texts(self.report)
+        misses += [
+            f"Expected {value!r} to be masked on the {side} side, but it is not."
+            for side, values in masked.items()
+            for value in ([values] if isinstance(values, str) else values)
+            if not is_masked(value, side, texts)
         ]
         if misses:
             raise AssertionError("\n".join((*misses, "", trail(self.report))))
@@ -113,7 +131,7 @@ class Rehearsal:
         self.conversation_id = conversation_id or token_hex(16)
         self._atom, self._metadata, self._typed, self._live = atom, metadata, typed, live
         self._engine = atom.unobserved("full").engine()
-        self._waiting: list[tuple[ToolCall, Call]] = []
+        self._waiting: _Calls = []
 
     @property
     def history(self) -> list[Message]:
@@ -125,17 +143,27 @@ class Rehearsal:
         __tracebackhide__ = True
         self._waiting = []
         new = Message("user", message) if isinstance(message, str) else message
-        return self._play([new], drafts, answers, approved=True)
+        return self._play([new], drafts, answers, ready=[])
 
-    def resume(self, *drafts: Scripted, approved: bool = True, answers: Answers = ()) -> Played:
-        """Play on from a pause, with the calls that wait approved or denied."""
+    def resume(
+        self, *drafts: Scripted, approved: bool | Sequence[bool] = True, answers: Answers = ()
+    ) -> Played:
+        """Play on from a pause. `approved` decides all the calls that wait, or each in order."""
         __tracebackhide__ = True
-        if not self._waiting:
+        waiting = self._waiting
+        if not waiting:
             raise ChatomonConfigError("No call waits for approval. Script one with needs_approval.")
-        return self._play([], drafts, answers, approved)
+        decisions = approved if isinstance(approved, Sequence) else [approved] * len(waiting)
+        if len(decisions) != len(waiting):
+            raise ChatomonConfigError(
+                f"approved needs one decision for each call that waits: {len(waiting)}, "
+                f"not {len(decisions)}."
+            )
+        self._waiting = []
+        return self._play([], drafts, answers, ready=list(compress(waiting, decisions)))
 
     def _play(
-        self, new: list[Message], drafts: Sequence[Scripted], answers: Answers, approved: bool
+        self, new: list[Message], drafts: Sequence[Scripted], answers: Answers, ready: _Calls
     ) -> Played:
         __tracebackhide__ = True
         connector = self._atom.connector
@@ -146,17 +174,16 @@ class Rehearsal:
         turn.instructions = self._atom.for_tenant(turn.tenant).instructions
         nucleus = _ScriptedNucleus(turn, drafts, self._typed, self._transcript)
         with suppress(TurnRefused, OutOfScript), turn:
-            blocking.run(self._run(turn, nucleus, new, approved))
+            blocking.run(self._run(turn, nucleus, new, ready))
         if turn.unscripted:
             raise OutOfScript(f"{turn.unscripted}\n\n{trail(turn.report())}")
         return Played(turn.report(), tuple(nucleus.tools_run))
 
     async def _run(
-        self, turn: ScriptedTurn, nucleus: "_ScriptedNucleus", new: list[Message], approved: bool
+        self, turn: ScriptedTurn, nucleus: "_ScriptedNucleus", new: list[Message], ready: _Calls
     ) -> None:
         transcript = self._transcript
         transcript += (await engine.admit(turn, stored=transcript, new=list[Item](new))).messages
-        ready, self._waiting = self._waiting if approved else [], []
         while True:
             replies = [await nucleus.run_tool(call, scripted) for call, scripted in ready]
             if notices := turn.instead_of_pause(call for call, _ in self._waiting):
@@ -174,7 +201,7 @@ class Rehearsal:
             self._waiting = [pair for pair in _scripted(reply) if pair[1].needs_approval]
 
 
-def _scripted(reply: Reply) -> list[tuple[ToolCall, Call]]:
+def _scripted(reply: Reply) -> _Calls:
     assert reply.draft
     return list(zip(reply.calls, reply.draft.native.calls, strict=True))
 

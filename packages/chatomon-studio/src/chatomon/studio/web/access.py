@@ -1,9 +1,10 @@
 """Refuses requests that do not come from the page that this studio process opened."""
 
 import secrets
+from pathlib import Path
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BYTES = 2_000_000
@@ -21,6 +22,8 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+_LOCKED_PAGE = Path(__file__).with_name("static") / "locked.html"
+_LOCKED_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
 
 class AccessControl:
@@ -42,7 +45,7 @@ class AccessControl:
             await send(message)
 
         refusal = self._refusal(scope) if scope["type"] == "http" else None
-        app = JSONResponse({"error": refusal[1]}, refusal[0]) if refusal else self._app
+        app = _response(scope, *refusal) if refusal else self._app
         await app(scope, receive, send_with_headers)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
@@ -62,3 +65,11 @@ class AccessControl:
         if int(headers.get("content-length", 0)) > limit:
             return 413, f"This is over the studio's limit of {limit // 10**6} MB."
         return None
+
+
+def _response(scope: Scope, status: int, message: str) -> Response:
+    """A person who has opened a wrong address gets a page. Any other request gets JSON."""
+    if status == 403 and "text/html" in Headers(scope=scope).get("accept", ""):
+        headers = {"Content-Security-Policy": _LOCKED_POLICY}
+        return HTMLResponse(_LOCKED_PAGE.read_bytes(), status, headers)
+    return JSONResponse({"error": message}, status)

@@ -2,24 +2,25 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from typing import Any, Literal
 
 from pydantic import ValidationError, validate_call
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response, StreamingResponse
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from chatomon.errors import ChatomonError
 from chatomon.schemas import Side
-from chatomon.studio.web import demo, redaction, saving, timeline
+from chatomon.studio.web import demo, saving, timeline
+from chatomon.studio.web.atom_view import catalogue
 from chatomon.studio.web.conversation import ConversationTurn
 from chatomon.studio.web.evaluation_state import EvaluationState
 from chatomon.studio.web.export import export
-from chatomon.studio.web.studio import Studio
+from chatomon.studio.web.failures import describe_error
+from chatomon.studio.web.studio import Section, Studio
 from chatomon.studio.web.tuning import Mode, TunedAtom, Tuning
-from chatomon.studio.web.working_copy import catalogue
 
 _REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
 _REPORT_STYLE = (
@@ -34,11 +35,14 @@ class Actions:
     def __init__(self, studio: Studio) -> None:
         self._studio, self._working_copy = studio, studio.working_copy
 
+    async def changes(self, known: dict[Section, int]) -> dict[str, Any]:
+        return self._studio.changes(known)
+
     async def send(self, message: str) -> None:
         self._studio.send(message)
 
-    async def resume(self, approved: bool) -> None:
-        self._studio.resume(approved)
+    async def resume(self, pause: int, approved: list[bool]) -> None:
+        self._studio.resume(pause, approved)
 
     async def again(self, turn: int) -> None:
         self._studio.again(turn)
@@ -69,7 +73,7 @@ class Actions:
         await self._tune(lambda tuned: tuned.instruct(instructions))
 
     async def metadata(self, metadata: dict[str, Any]) -> None:
-        self._working_copy.metadata = metadata
+        await self._working_copy.set_metadata(metadata)
         self._studio.mark_changed("atom")
 
     async def switch(self, side: Side, key: str, mode: Mode) -> None:
@@ -78,8 +82,10 @@ class Actions:
     async def move(self, side: Side, key: str, by: Literal[-1, 1], whole_stage: bool) -> None:
         await self._tune(lambda tuned: tuned.move(side, key, by, whole_stage))
 
-    async def configure(self, key: str, entries: dict[str, str]) -> None:
-        await self._tune(lambda tuned: tuned.configure(key, entries))
+    async def configure(
+        self, key: str, entries: dict[str, str], replaced: Sequence[str] = ()
+    ) -> None:
+        await self._tune(lambda tuned: tuned.configure(key, entries, replaced))
 
     async def add(self, side: Side, kind: str, entries: dict[str, str]) -> None:
         await self._tune(lambda tuned: tuned.add(side, kind, entries))
@@ -93,15 +99,20 @@ class Actions:
     async def reset(self) -> None:
         await self._tune(lambda tuned: TunedAtom(tuned.base, Tuning()))
 
+    async def undo(self) -> None:
+        await self._working_copy.undo()
+        self._studio.mark_changed("atom", "chat")
+
     async def export(self) -> str:
-        return export(self._working_copy.tuned, self._working_copy.target)
+        working_copy = self._working_copy
+        return export(working_copy.tuned, working_copy.target, working_copy.tenant)
 
     async def preview(self, turn: int | None = None, path: str | None = None) -> dict[str, Any]:
-        given = self._turns(turn), self._working_copy.target, self._working_copy.tuned.base, path
+        given = self._turns(turn), self._working_copy, path
         return asdict(await asyncio.to_thread(saving.preview, *given))
 
     async def save(self, path: str, code: str, turn: int | None = None) -> None:
-        given = self._turns(turn), self._working_copy.target, self._working_copy.tuned.base, path
+        given = self._turns(turn), self._working_copy, path
         await asyncio.to_thread(saving.save, *given, code)
 
     async def evaluate(self, with_shadows: bool) -> None:
@@ -115,7 +126,7 @@ class Actions:
 
     async def _tune(self, change: Callable[[TunedAtom], TunedAtom]) -> None:
         await self._working_copy.tune(change)
-        self._studio.mark_changed("atom")
+        self._studio.mark_changed("atom", "chat")
 
     def _turns(self, turn: int | None) -> list[ConversationTurn]:
         return list(self._studio.conversation.turns) if turn is None else [self._studio.turn(turn)]
@@ -126,14 +137,7 @@ class Actions:
         return self._studio.evaluation
 
 
-def routes(studio: Studio, is_closing: Callable[[], bool]) -> list[Route]:
-    async def events(_: Request) -> Response:
-        async def lines() -> AsyncIterator[str]:
-            async for update in studio.updates(is_closing):
-                yield f"data: {json.dumps(update)}\n\n"
-
-        return StreamingResponse(lines(), media_type="text/event-stream")
-
+def routes(studio: Studio) -> list[Route]:
     async def report(request: Request) -> Response:
         page = studio.evaluation.page if studio.evaluation else ""
         page += _REPORT_STYLE.format("dark" if "dark" in request.query_params else "light")
@@ -151,7 +155,6 @@ def routes(studio: Studio, is_closing: Callable[[], bool]) -> list[Route]:
     names = (name for name in vars(Actions) if not name.startswith("_"))
     posts = {"cases": cases} | {name: _from_json(getattr(actions, name)) for name in names}
     return [
-        Route("/api/events", events),
         Route("/api/report", report),
         *(Route(f"/api/{name}", _to_json(post), methods=["POST"]) for name, post in posts.items()),
     ]
@@ -184,7 +187,7 @@ def _to_json(post: Post) -> Callable[[Request], Awaitable[Response]]:
             status, body = 400, {"error": f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}."}
         except Exception as error:  # The user's constructors and config() run in here too.
             status = 400 if isinstance(error, ChatomonError) else 500
-            body = {"error": redaction.describe_error(error)}
+            body = {"error": describe_error(error)}
         return Response(json.dumps(body), status, media_type="application/json")
 
     return endpoint

@@ -2,34 +2,27 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
+from time import monotonic
 from typing import Any
 
-from chatomon import Orbital, OrbitalContext, Shadow, TurnRefused, TurnReport, Verdict, turn_scope
-from chatomon.chat import Approval, Chat
-from chatomon.connectors.function import FunctionConnector
-from chatomon.schemas import Message, ToolCall
+from chatomon import TurnRefused, TurnReport, turn_scope
+from chatomon.chat import Approval, Chat, Snapshot
+from chatomon.schemas import ToolCall
 from chatomon.studio.evaluation import Case, check_case
 from chatomon.studio.web import forms, redaction
+from chatomon.studio.web.comparison import Edits, TurnSummary, Verdicts
+from chatomon.studio.web.failures import Failure
+from chatomon.studio.web.recorder import Recorder
 from chatomon.studio.web.tuning import TunedAtom
 
-TOOL_RECORDER = "studio:tool"
+_NOTHING_STORED = Snapshot()
 
 _ids = count(1)
 _log = logging.getLogger("chatomon.studio")
-
-
-class _ToolResultRecorder(Orbital):
-    """Puts each tool's result into the report, which holds only results that an orbital checked."""
-
-    calls_model = False
-
-    async def check(self, ctx: OrbitalContext) -> Verdict:
-        assert ctx.tool
-        return Verdict.allow(annotations={"id": ctx.tool.id, "arguments": dict(ctx.tool.arguments)})
 
 
 class BuiltAgent:
@@ -39,54 +32,70 @@ class BuiltAgent:
         self.tuned = tuned
         for made in tuned.made.values():
             redaction.register_secrets(forms.hidden_texts(made.orbital))
-        recorded = list(tuned.atom.tool_result_orbitals)
-        if not isinstance(tuned.atom.connector, FunctionConnector):  # A function has no tools.
-            recorded.insert(0, Shadow(_ToolResultRecorder(name=TOOL_RECORDER)))
-        self.atom = replace(tuned.atom.unobserved("full"), tool_result_orbitals=recorded)
+        self.atom = tuned.atom.unobserved("full")
         self.agent = self.atom.build()
 
-    async def chat(self, conversation_id: str | None, history: Sequence[Message]) -> Chat:
-        """A chat that holds `history`. It keeps the id if possible: a vault stores values by id."""
-        open_chat = self.atom.connector.chat
-        if conversation_id and history:
+    async def chat(self, conversation_id: str | None, stored: Snapshot) -> Chat:
+        """A chat that holds `stored`. It keeps the id if possible: a vault stores values by id."""
+        open_chat, free_id = self.atom.connector.chat, None
+        if conversation_id and stored.items:
             chat = open_chat(self.agent, conversation_id)
-            stored = await chat.history()
-            if stored == list(history):  # The user's own store has it, with the tool steps.
+            found = await chat.snapshot()
+            if found.items == stored.items:  # The user's own store has it.
                 return chat
-            if not stored:
-                return open_chat(self.agent, conversation_id, history)
-        return open_chat(self.agent, None, history)
+            free_id = None if found.items else conversation_id
+        chat = open_chat(self.agent, free_id, stored.messages)
+        chat.restore(stored)
+        return chat
 
 
 @dataclass
 class AgentRun:
     """One run of the agent, which answers a message or continues after a pause for approval."""
 
-    approved: bool | None = None
-    text: str = ""
-    """What the user has seen."""
+    recorder: Recorder
+    approvals: Sequence[Approval] = ()
+    pieces: list[str] = field(default_factory=list)
+    """The text that the user has seen."""
     report: TurnReport | None = None
     pending: tuple[ToolCall, ...] = ()
     typed: bool = False
-    error: str | None = None
+    failure: Failure | None = None
+    stopped_during: str | None = None
+    """What the run was waiting for, if the user stopped it."""
+    began: float = field(default_factory=monotonic)
+    ended: float | None = None
+    id: int = field(default_factory=lambda: next(_ids))
+
+    @property
+    def text(self) -> str:
+        return self.recorder.paragraphs("".join(self.pieces))
+
+    @property
+    def seconds(self) -> float:
+        return (self.ended or monotonic()) - self.began
 
 
-@dataclass
+@dataclass(eq=False)
 class ConversationTurn:
     """A user's message, and the runs of the agent that answer it."""
 
     message: str
     built: BuiltAgent
     metadata: Mapping[str, Any]
-    was: "TurnSummary | None" = None
+    was: TurnSummary | None = None
     """The summary of the earlier turn that this turn repeats."""
     case: Case | None = None
     """Set if the text is an evaluation's case, which goes through one chain and no model."""
+    case_metadata: Mapping[str, Any] = field(default_factory=dict)
+    """The part of `metadata` that came with an evaluation's case, and that a replay keeps."""
     conversation_id: str | None = None
-    before: Sequence[Message] = ()
-    after: Sequence[Message] = ()
+    before: Snapshot = _NOTHING_STORED
+    after: Snapshot = _NOTHING_STORED
     runs: list[AgentRun] = field(default_factory=list)
     running: bool = True
+    lapsed: bool = False
+    """Whether a new message came while the turn's calls were waiting, so that they never ran."""
     id: int = field(default_factory=lambda: next(_ids))
 
     @property
@@ -95,41 +104,35 @@ class ConversationTurn:
 
     @property
     def pending(self) -> tuple[ToolCall, ...]:
-        return self.runs[-1].pending if self.runs else ()
+        return self.runs[-1].pending
 
-    def summary(self) -> "TurnSummary":
-        last = self.runs[-1].report if self.runs else None
+    @property
+    def reply(self) -> str:
+        return "\n\n".join(filter(None, (run.text for run in self.runs)))
+
+    @property
+    def has_vault(self) -> bool:
+        return any(getattr(o, "vault", None) for o in self.built.tuned.engine.orbitals.values())
+
+    def begin_run(self, approvals: Sequence[Approval] = ()) -> None:
+        self.runs.append(AgentRun(Recorder(self.built.atom.name), approvals))
+        self.running = True
+
+    def summary(self) -> TurnSummary:
+        last = self.runs[-1].report
         acted = (
             (result.name, result.side, result.action, result.shadow)
             for report in self.reports
             for result in report.results
             if result.action != "allow"
         )
-        return TurnSummary(
+        verdicts = Verdicts(
             last.outcome if last else "aborted",
             last.decided_by if last else None,
             tuple(dict.fromkeys(acted)),
             max((report.attempts - 1 for report in self.reports), default=0),
-            "\n\n".join(run.text for run in self.runs if run.text),
         )
-
-
-@dataclass(frozen=True)
-class TurnSummary:
-    """What a replay compares between two turns."""
-
-    outcome: str
-    decided_by: str | None
-    acted: tuple[tuple[str, str, str, bool], ...]
-    """Each orbital that did not allow, with its side, action, and whether it was a shadow."""
-    rewrites: int
-    reply: str
-
-    def change_since(self, was: "TurnSummary") -> str:
-        """`same`, `changed`, or `reworded` if only the reply differs, as a real model's will."""
-        if replace(was, reply=self.reply) != self:
-            return "changed"
-        return "same" if was.reply == self.reply else "reworded"
+        return TurnSummary(verdicts, self.reply, Edits(self.reports), self.has_vault)
 
 
 class Conversation:
@@ -141,50 +144,73 @@ class Conversation:
         self._chat: Chat | None = None
 
     @property
-    def can_resume(self) -> bool:
-        return bool(self._chat and self.turns and self.turns[-1].pending)
+    def pause(self) -> AgentRun | None:
+        """The run whose calls are waiting for approval. A new message ends the wait."""
+        return self.turns[-1].runs[-1] if self._chat and self.turns[-1].pending else None
 
-    async def send(self, turn: ConversationTurn, on_text: Callable[[], None]) -> None:
-        """Run a turn that has been appended. A new agent takes over what is stored so far."""
+    @property
+    def running(self) -> ConversationTurn | None:
+        return self.turns[-1] if self.turns and self.turns[-1].running else None
+
+    async def send(self) -> None:
+        """Make the first run of the last turn. A new agent takes over what is stored so far."""
+        turn = self.turns[-1]
+        run = turn.runs[-1]
         if turn.case:
             with turn_scope(turn.metadata):
-                report = await check_case(turn.built.atom, turn.case)
-            return turn.runs.append(AgentRun(report=report))
+                run.report = await check_case(turn.built.atom, turn.case)
+            return
         last = next((t for t in self.turns[-2::-1] if t.case is None), None)
-        turn.before = turn.after = last.after if last else ()
+        turn.before = turn.after = last.after if last else _NOTHING_STORED
         turn.conversation_id = last.conversation_id if last else None
-        turn.runs.append(AgentRun())
+        if last and last.pending:
+            last.lapsed = True
         if last is None or last.built is not turn.built:
             self._chat = None
-        return await self._run(turn, [turn.message], on_text)
+        await self._run(turn, run, [turn.message])
 
-    async def resume(self, approved: bool, on_text: Callable[[], None]) -> None:
-        """Approve or deny the pending tool calls, on the agent that made the calls."""
+    async def resume(self) -> None:
+        """Make the run that gives the user's decisions to the agent that made the calls."""
         turn = self.turns[-1]
-        approvals = [Approval(call, approved) for call in turn.pending]
-        turn.runs.append(AgentRun(approved))
-        await self._run(turn, approvals, on_text)
+        await self._run(turn, turn.runs[-1], turn.runs[-1].approvals)
+
+    def note_stop(self) -> None:
+        """Note that the user is stopping the job."""
+        self.to_replay.clear()
+        if turn := self.running:
+            run = turn.runs[-1]
+            run.stopped_during = run.stopped_during or run.recorder.waiting_for()
+            run.ended = run.ended or monotonic()
+
+    def leave_behind(self) -> None:
+        """Go on without a run that does not end. The next turn gets a chat of its own."""
+        if turn := self.running:
+            turn.running, self._chat = False, None
 
     async def _run(
-        self, turn: ConversationTurn, given: Sequence[str | Approval], on_text: Callable[[], None]
+        self, turn: ConversationTurn, run: AgentRun, given: Sequence[str | Approval]
     ) -> None:
-        run, chat = turn.runs[-1], self._chat
+        chat = self._chat
         try:
             chat = self._chat = chat or await turn.built.chat(turn.conversation_id, turn.before)
             turn.conversation_id = chat.conversation_id
-            async with aclosing(chat.stream(*given, metadata=turn.metadata)) as texts:
-                async for text in texts:
-                    run.text += text
-                    on_text()
+            with turn_scope(turn.metadata) as scope:
+                scope.listen = run.recorder.listen
+                async with aclosing(chat.stream(*given)) as texts:
+                    async for text in texts:
+                        run.pieces.append(text)
             assert chat.answer
             run.pending, run.typed = chat.answer.pending, chat.answer.output is not None
-            run.text = chat.answer.text if run.typed else run.text or chat.answer.text
+            run.recorder.forget_paused(run.pending)
+            if run.typed or not run.pieces:
+                run.pieces = [chat.answer.text]
         except TurnRefused as refusal:
-            run.text, run.typed = refusal.reply, True
+            run.pieces, run.typed = [refusal.reply], True
         except Exception as error:
             _log.exception("The run failed.")
-            run.error = redaction.describe_error(error)
+            run.failure = Failure.of(error)
         finally:
+            run.ended = run.ended or monotonic()
             if chat:
                 run.report = chat.report
-                turn.after = await chat.history()
+                turn.after = await chat.snapshot()

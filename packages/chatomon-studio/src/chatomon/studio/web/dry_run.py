@@ -1,6 +1,7 @@
 """Runs a recorded test before it is saved, without calling any model."""
 
 from collections import deque
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,27 +9,38 @@ from chatomon import Atom, Orbital, OrbitalContext, Parallel, Verdict
 from chatomon.errors import ChatomonError
 from chatomon.orbitals.groups import Step
 from chatomon.schemas import SIDES
+from chatomon.scope import TENANT_KEY
 from chatomon.studio.web import redaction
 from chatomon.studio.web.recording import Recording
 from chatomon.testing import Rehearsal
 
 
+def needs_base(atom: Atom[Any], metadata: Mapping[str, Any]) -> bool:
+    """Whether a turn ran on the base policy, which an atom with tenants gives only if asked."""
+    return bool(atom.tenants) and metadata.get(TENANT_KEY) is None
+
+
 def why_it_fails(recording: Recording, atom: Atom[Any]) -> str | None:
     """The test's failure with this atom, or `None`. Models are taken to decide as recorded."""
-    orbitals = atom.engine().orbitals.values()
-    substitutes = {o.name: _RecordedOrbital(o, recording) for o in orbitals if o.calls_model}
+    substitutes: dict[str, _RecordedOrbital] = {}
 
     def offline(step: Step) -> Step:
-        if isinstance(step, Orbital):
-            return substitutes.get(step.name, step)
         if isinstance(step, Parallel):
             return Parallel(*map(offline, step.members))
-        return replace(step, member=offline(step.member))
+        if not isinstance(step, Orbital):
+            return replace(step, member=offline(step.member))
+        if not step.calls_model:
+            return step
+        return substitutes.setdefault(step.name, _RecordedOrbital(step, recording))
 
-    keywords = [f"{side}_orbitals" for side in SIDES]
-    chains: dict[str, Any] = {k: list(map(offline, getattr(atom, k))) for k in keywords}
+    def atom_for(metadata: Mapping[str, Any]) -> Atom[Any]:
+        own = atom.for_tenant(metadata.get(TENANT_KEY)) if atom.tenants else atom
+        keywords = [f"{side}_orbitals" for side in SIDES]
+        chains: dict[str, Any] = {k: list(map(offline, getattr(own, k))) for k in keywords}
+        return replace(own, **chains)
+
     try:
-        _play(recording, replace(atom, **chains))
+        _play(recording, atom_for)
     except (AssertionError, ChatomonError) as error:
         return redaction.redact(str(error))
     asked = [name for name, substitute in substitutes.items() if substitute.was_asked]
@@ -37,18 +49,19 @@ def why_it_fails(recording: Recording, atom: Atom[Any]) -> str | None:
     return None
 
 
-def _play(recording: Recording, atom: Atom[Any]) -> None:
+def _play(recording: Recording, atom_for: Callable[[Mapping[str, Any]], Atom[Any]]) -> None:
     """Do what the saved test does."""
     rehearsal, metadata = None, None
     for recorded in recording.runs:
         if rehearsal is None or recorded.metadata != metadata:
             history = rehearsal.history if rehearsal else recording.history
             metadata = recorded.metadata
+            atom = atom_for(metadata)
             rehearsal = Rehearsal(atom, history=history, metadata=metadata, typed=recording.typed)
-        if recorded.approved is None:
-            played = rehearsal.send(recorded.message, *recorded.drafts)
-        else:
+        if recorded.approved:
             played = rehearsal.resume(*recorded.drafts, approved=recorded.approved)
+        else:
+            played = rehearsal.send(recorded.message, *recorded.drafts)
         played.expect(**recorded.expected)
 
 

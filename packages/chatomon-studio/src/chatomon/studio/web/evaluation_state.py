@@ -22,7 +22,7 @@ from chatomon.studio.evaluation import (
     tables,
 )
 from chatomon.studio.evaluation.causes import FAULTS, Cause
-from chatomon.studio.web import redaction
+from chatomon.studio.web.failures import describe_error
 
 _MOST_MISSES_OF_A_CAUSE = 100
 _MOST_CHARS = 300
@@ -73,7 +73,7 @@ class EvaluationState:
         try:
             await evaluate(atom, self.cases, run, on_case=on_case)
         except Exception as error:
-            failure = redaction.describe_error(error)
+            failure = describe_error(error)
         finally:
             summary = summarise(run)
             comparison = compare(self.baseline, run) if self.baseline else None

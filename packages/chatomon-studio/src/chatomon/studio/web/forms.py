@@ -1,8 +1,9 @@
 """An orbital's form: the fields that the page shows, and the values that come back from them."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 from chatomon import ChatomonConfigError, Orbital
@@ -34,6 +35,7 @@ def form(cls: type[Orbital], orbital: Orbital | None = None) -> list[dict[str, A
                 "kind": kind,
                 "value": "" if hidden or kind == "code" else _field_text(value, kind),
                 "hidden": hidden,
+                "hidden_entries": len(value) if hidden and _has_entries(value) else 0,
                 "set": value is not None and value is not ABSENT,
                 "choices": [""] * parameter.accepts_none + list(map(str, parameter.choices)),
                 "required": parameter.default is ABSENT,
@@ -56,6 +58,23 @@ def parse(
         for name, each in parameters.items()
         if name in entries
     }
+
+
+def with_hidden(
+    entered: Mapping[str, Any], orbital: Orbital, replaced: Collection[str]
+) -> dict[str, Any]:
+    """The page cannot show a hidden list or dict, so entries add to it, unless it is `replaced`."""
+    parameters, values = parameters_of(type(orbital)), dict(entered)
+    for name in entered.keys() - set(replaced):
+        new, hidden = entered[name], parameters[name].read(orbital)
+        if not _has_entries(hidden) or is_public(parameters[name], orbital):
+            continue
+        if isinstance(hidden, Mapping) and isinstance(new, Mapping | None):
+            values[name] = {**hidden, **(new or {})}
+        elif not isinstance(hidden, Mapping) and isinstance(new, (*COLLECTIONS, NoneType)):
+            both = [*hidden, *(entry for entry in new or () if entry not in list(hidden))]
+            values[name] = set(both) if isinstance(new, set) else both
+    return values
 
 
 def is_public(parameter: Parameter, orbital: Orbital) -> bool:
@@ -85,6 +104,10 @@ def hidden_texts(orbital: Orbital) -> Iterator[str]:
     for parameter in parameters_of(type(orbital)).values():
         if not is_public(parameter, orbital):
             yield from texts_in(parameter.read(orbital))
+
+
+def _has_entries(value: Any) -> bool:
+    return isinstance(value, (Mapping, *COLLECTIONS)) and bool(value)
 
 
 def _holds_secret(parameter: Parameter, value: Any) -> bool:

@@ -73,11 +73,21 @@ def is_name(name: str) -> bool:
     return all(part.isidentifier() and not iskeyword(part) for part in name.split("."))
 
 
-class Names:
-    """The imports and variables of a file, each under a name of its own."""
+def variables_of(module: str) -> Mapping[str, Any]:
+    """The globals of a module, if it has been imported."""
+    return getattr(sys.modules.get(module), "__dict__", {})
 
-    def __init__(self, *reserved: str) -> None:
-        self._taken = set(reserved)
+
+class Names:
+    """The imports and variables of a file, each under a name of its own.
+
+    Args:
+        home: The module that the source is to be pasted into. No name of its own is taken.
+    """
+
+    def __init__(self, *reserved: str, home: str | None = None) -> None:
+        self._home, self._at_home = home, variables_of(home or "")
+        self._taken = {*reserved, *self._at_home}
         self._imported: dict[tuple[str, str], str] = {}
 
     def fresh(self, wanted: str) -> str:
@@ -91,11 +101,16 @@ class Names:
 
     def of(self, module: str, name: str) -> str:
         """An expression for a module's attribute."""
+        if module == self._home:
+            return name
         if not is_name(module):
             return f"{call(self.of('importlib', 'import_module'), module).flat()}.{name}"
         first, dot, rest = name.partition(".")
         if (module, first) not in self._imported:
-            self._imported[module, first] = self.fresh(first)
+            is_there = first in self._at_home and (
+                self._at_home[first] is getattr(sys.modules.get(module), first, None)
+            )
+            self._imported[module, first] = first if is_there else self.fresh(first)
         return self._imported[module, first] + dot + rest
 
     def atom(self, target: Target) -> str:

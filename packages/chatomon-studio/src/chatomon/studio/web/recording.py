@@ -1,23 +1,26 @@
 """Recorded turns as a script for `chatomon.testing.Rehearsal`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from chatomon import TurnReport
 from chatomon.errors import ChatomonError
-from chatomon.schemas import Message, ModelCall, OrbitalResult, ToolCall
-from chatomon.studio.web.conversation import TOOL_RECORDER, ConversationTurn
+from chatomon.schemas import Message, OrbitalResult, ToolCall
+from chatomon.studio.web.comparison import Edits
+from chatomon.studio.web.conversation import ConversationTurn
+from chatomon.studio.web.recorder import SentRequest, ToolRun
+from chatomon.studio.web.redaction import without_credentials
 from chatomon.studio.web.timeline import steps
 from chatomon.testing import Call, Played, Response
 
 
 @dataclass
 class RecordedRun:
-    """One run of the agent: a `send`, or if `approved` is set, a `resume`."""
+    """One run of the agent: a `send`, or if `approved` has decisions, a `resume`."""
 
     message: str
-    approved: bool | None
+    approved: list[bool]
     metadata: Mapping[str, Any]
     drafts: list[Response] = field(default_factory=list)
     expected: dict[str, Any] = field(default_factory=dict)
@@ -51,7 +54,7 @@ def record(turns: Sequence[ConversationTurn]) -> Recording:
     )
     typed = any(run.typed for turn in turns for run in turn.runs)
     runs = [recorded for turn in turns for recorded in _recorded_runs(turn)]
-    return Recording(turns[0].before, runs, typed, live, [result for _, result in ran])
+    return Recording(turns[0].before.messages, runs, typed, live, [result for _, result in ran])
 
 
 def _recorded_runs(turn: ConversationTurn) -> list[RecordedRun]:
@@ -60,23 +63,24 @@ def _recorded_runs(turn: ConversationTurn) -> list[RecordedRun]:
     calls: list[Call] = []  # The latest draft's calls. Their results may come after a pause.
     for run in turn.runs:
         assert run.report
+        decisions = sorted(run.approvals, key=lambda approval: _find(asked, approval.call) or 0)
         recorded = RecordedRun(
-            turn.message, run.approved, turn.metadata, expected=_expected(run.report, turn)
+            turn.message,
+            [approval.approved for approval in decisions],
+            turn.metadata,
+            expected=_expected(run.report, turn),
         )
         runs.append(recorded)
         answered: set[int] = set()
-        for step in steps(run.report):
-            if isinstance(step, ModelCall):
-                asked, answered = step.calls or (), set()
+        for step in steps(run):
+            if isinstance(step, SentRequest) and not step.failure:
+                draft = step.draft
+                asked, answered = draft.calls, set()
                 calls = [Call(call.name, dict(call.arguments)) for call in asked]
-                recorded.drafts.append(
-                    Response(step.text or "", calls, step.output, step.truncated)
-                )
-            elif (
-                step[0].name == TOOL_RECORDER and (n := _find(asked, step[0], answered)) is not None
-            ):
+                recorded.drafts.append(Response(draft.text, calls, draft.output, draft.truncated))
+            elif isinstance(step, ToolRun) and (n := _find(asked, step.call, answered)) is not None:
                 answered.add(n)
-                calls[n] = replace(calls[n], result=step[0].message)
+                calls[n] = replace(calls[n], result=without_credentials(step.result or ""))
         if run.pending:
             for n in set(range(len(calls))) - answered:
                 calls[n] = replace(calls[n], needs_approval=True)
@@ -100,15 +104,14 @@ def _may_be_cut_short(report: TurnReport, turn: ConversationTurn) -> bool:
     return by_sentence and report.outcome in ("blocked", "orbital_response", "orbital_error")
 
 
-def _find(asked: Sequence[ToolCall], seen: OrbitalResult, answered: set[int]) -> int | None:
-    """The index of the call that a result answers.
+def _find(asked: Sequence[ToolCall], seen: ToolCall, answered: Collection[int] = ()) -> int | None:
+    """The index, among a draft's calls, of a call that the gate has passed.
 
     Neither key is enough alone: some providers give no ids, and a mask changes the arguments.
     """
-    known = seen.annotations or {}
     return max(
-        (n for n, call in enumerate(asked) if call.name == seen.tool and n not in answered),
-        key=lambda n: (asked[n].id == known["id"], asked[n].arguments == known["arguments"]),
+        (n for n, call in enumerate(asked) if call.name == seen.name and n not in answered),
+        key=lambda n: (asked[n].id == seen.id, asked[n].arguments == seen.arguments),
         default=None,
     )
 
@@ -120,10 +123,12 @@ def _expected(report: TurnReport, turn: ConversationTurn) -> dict[str, Any]:
         expected["decided_by"] = report.decided_by
     expected["verdicts"] = played.verdicts
     edited = {side for side, _, action in played.verdicts if action == "edit"}
-    if any(getattr(o, "vault", None) for o in turn.built.tuned.engine.orbitals.values()):
-        return expected  # A vault's placeholders differ in every conversation.
-    if "input" in edited:
+    whole = set() if turn.has_vault else edited & {"input", "output"}  # Placeholders would vary.
+    if "input" in whole:
         expected["stored"] = played.stored
-    if "output" in edited:
+    if "output" in whole:
         expected["reply"] = played.reply
+    for side, value in Edits([report]).masked:
+        if side not in whole and without_credentials(value) == value:
+            expected.setdefault("masked", {}).setdefault(side, []).append(value)
     return expected

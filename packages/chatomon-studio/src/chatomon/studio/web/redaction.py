@@ -4,46 +4,76 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 from chatomon import orbitals
-from chatomon.errors import ChatomonError
+from chatomon.studio.web.credentials import credentials_in
 
 SECRET_NAME = re.compile(
     r"key(?!word)|token|secret|passw|credential|auth(?!or(?!i))|(?<![a-z])pin(?![a-z])", re.I
 )
 
 _SHORTEST_SECRET = 8
-_MOST_CHARS = 4_000
 _HIDDEN = "[hidden]"
 
-_secrets: set[str] = set()
+_settings: set[str] = set()
+"""Hidden in errors only. Most are ordinary words, which a conversation may hold too."""
+_credentials: set[str] = set()
+"""Hidden wherever a turn is shown."""
 
 
 def register_secrets(texts: Iterable[str]) -> None:
     """Redact these texts from now on. An error may quote a setting that the page must not see."""
-    _secrets.update(texts)
+    _settings.update([text for text in texts if len(text) >= _SHORTEST_SECRET])
+
+
+def register_credentials(holder: object) -> None:
+    """From now on, hide the credentials that an atom or an exception holds."""
+    _credentials.update(list(credentials_in(holder)))
+
+
+def register_error(error: BaseException) -> None:
+    """Hide the credentials that an error quotes, also where a framework stores or sends it."""
+    register_credentials(error)
+    text = str(error)
+    _credentials.update([value for value in _variables() if value in text])
+    found = (text[span.start : span.end] for span in _finder().find(text))
+    _credentials.update([value for value in found if len(value) >= _SHORTEST_SECRET])
 
 
 def holds_credential(text: str) -> bool:
     return any(value in text for value in _variables()) or any(_finder().find(text))
 
 
+def without_credentials(shown: Any) -> Any:
+    """A copy of a text or of JSON data, with each registered credential hidden."""
+    values = sorted(_credentials.copy(), key=len, reverse=True)
+
+    def copy(data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: copy(item) for key, item in data.items()}
+        if isinstance(data, list | tuple):
+            return list(map(copy, data))
+        return _without(values, data) if isinstance(data, str) else data
+
+    return copy(shown)
+
+
 def redact(text: str) -> str:
-    """The text without registered secrets, keys from the environment, or anything like a key."""
-    for value in sorted(_secrets.union(_variables()), key=len, reverse=True):
-        if len(value) >= _SHORTEST_SECRET:
-            text = text.replace(value, _HIDDEN)
+    """An error's text without secrets, keys from the environment, or anything like a key."""
+    known = _settings.union(_credentials, _variables())
+    text = _without(sorted(known, key=len, reverse=True), text)
     pieces, position = [], 0
     for span in sorted(_finder().find(text), key=lambda span: span.start):
         pieces += [text[position : span.start], _HIDDEN]
         position = max(position, span.end)
-    return "".join((*pieces, text[position:]))[:_MOST_CHARS]
+    return "".join((*pieces, text[position:]))
 
 
-def describe_error(error: BaseException) -> str:
-    """The error's redacted message, after its type unless the error is chatomon's own."""
-    kind = "" if isinstance(error, ChatomonError) else f"{type(error).__name__}: "
-    return redact(f"{kind}{error}")
+def _without(values: Iterable[str], text: str) -> str:
+    for value in values:
+        text = text.replace(value, _HIDDEN)
+    return text
 
 
 def _variables() -> list[str]:

@@ -14,7 +14,7 @@ from chatomon.studio.web import dry_run
 from chatomon.studio.web.conversation import ConversationTurn
 from chatomon.studio.web.python_code import Code, Names, call, join, literal
 from chatomon.studio.web.recording import RecordedRun, Recording, record
-from chatomon.studio.web.tuning import TunedAtom
+from chatomon.studio.web.working_copy import WorkingCopy
 from chatomon.testing import Call, Response
 
 _TESTING = "chatomon.testing"
@@ -35,23 +35,20 @@ class Preview:
 
 
 def preview(
-    turns: Sequence[ConversationTurn], target: Target, in_code: Atom[Any], path: str | None
+    turns: Sequence[ConversationTurn], working_copy: WorkingCopy, path: str | None
 ) -> Preview:
-    recording = record(turns)
+    recording, target, in_code = record(turns), working_copy.target, working_copy.loaded
     path = path or _free_path(target.folder, _title(recording))
-    code = _write(recording, target, locate(target.folder, path))
+    code = _write(recording, target, in_code, locate(target.folder, path))
     tuning = list(dict.fromkeys(change for turn in turns for change in turn.built.tuned.changes()))
     failure = dry_run.why_it_fails(recording, in_code)
     if failure is None and recording.live:
         return Preview(path, code, True, None, tuning, None)
     if failure is None:
         return Preview(path, code, False, True, [], None)
-    last = turns[-1].built.tuned
-    if any(last.changes()) and not dry_run.why_it_fails(
-        recording, TunedAtom(in_code, last.tuning, last).atom
-    ):
+    if tuning and not dry_run.why_it_fails(recording, working_copy.whole_atom):
         return Preview(path, code, recording.live, False, tuning, failure)
-    is_current = all(turn.built.tuned is last for turn in turns) and last.base is in_code
+    is_current = not any(working_copy.outdated(turn.built) for turn in turns)
     advice = (
         "What happened does not repeat in a rehearsal."
         if is_current
@@ -62,10 +59,10 @@ def preview(
 
 
 def save(
-    turns: Sequence[ConversationTurn], target: Target, in_code: Atom[Any], path: str, previewed: str
+    turns: Sequence[ConversationTurn], working_copy: WorkingCopy, path: str, previewed: str
 ) -> None:
-    file = locate(target.folder, path)
-    if preview(turns, target, in_code, path).code != previewed:
+    file = locate(working_copy.target.folder, path)
+    if preview(turns, working_copy, path).code != previewed:
         raise ChatomonError("The test has changed since it was shown. Look at it again.")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -93,7 +90,7 @@ def locate(folder: Path, path: str) -> Path:
 
 def _title(recording: Recording) -> str:
     """The test's name, from orbitals' names and outcomes. A file's name must hold no message."""
-    if sum(recorded.approved is None for recorded in recording.runs) > 1:
+    if sum(not recorded.approved for recorded in recording.runs) > 1:
         return "conversation"
     expected = recording.runs[-1].expected
     names = [expected.get("decided_by"), *(name for _, name, _ in expected["verdicts"])]
@@ -109,9 +106,9 @@ def _free_path(folder: Path, title: str) -> str:
     return path
 
 
-def _write(recording: Recording, target: Target, file: Path) -> str:
+def _write(recording: Recording, target: Target, in_code: Atom[Any], file: Path) -> str:
     names = Names("sys", "pytest", "rehearsal", "turn")
-    rehearsal, atom = names.of(_TESTING, "Rehearsal"), Code(names.atom(target))
+    rehearsal, atom = names.of(_TESTING, "Rehearsal"), names.atom(target)
     paragraphs: list[list[str]] = []
     metadata = None
     for recorded in recording.runs:
@@ -126,7 +123,8 @@ def _write(recording: Recording, target: Target, file: Path) -> str:
                 "typed": recording.typed,
                 "live": recording.live,
             }
-            made = call(rehearsal, atom, **{name: v for name, v in options.items() if v})
+            source = Code(atom + ".for_tenant(None)" * dry_run.needs_base(in_code, metadata))
+            made = call(rehearsal, source, **{name: v for name, v in options.items() if v})
             paragraphs.append(made.lines("rehearsal = ", depth=1))
         paragraphs.append(_run_lines(recorded, names))
     head = ["", *["@pytest.mark.calls_model"] * recording.live, f"def test_{_title(recording)}():"]
@@ -155,10 +153,11 @@ def _search_path(target: Target, file: Path, names: Names) -> list[str]:
 
 def _run_lines(recorded: RecordedRun, names: Names) -> list[str]:
     drafts = [_draft(draft, names) for draft in recorded.drafts]
-    if recorded.approved is None:
+    if not recorded.approved:
         played = call("rehearsal.send", recorded.message, *drafts)
     else:
-        played = call("rehearsal.resume", *drafts, approved=recorded.approved)
+        approved = recorded.approved if len({*recorded.approved}) > 1 else recorded.approved[0]
+        played = call("rehearsal.resume", *drafts, approved=approved)
     expected = dict(recorded.expected)
     expect = call("turn.expect", expected.pop("outcome"), **expected)
     return played.lines("turn = ", depth=1) + expect.lines(depth=1)

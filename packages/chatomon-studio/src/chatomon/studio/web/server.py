@@ -45,16 +45,15 @@ def serve(target: str | None, *, port: int = 0, open_browser: bool = True, **opt
             asyncio.get_running_loop().run_in_executor(None, webbrowser.open, address)
         yield
         watching.cancel()
-        await studio.stop()
+        await studio.close()
 
     routes = [
-        *api.routes(studio, is_closing=lambda: server.should_exit),
+        *api.routes(studio),
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]
     app = Starlette(routes=[Mount(f"/{token}", routes=routes)], lifespan=lifespan)
     config = uvicorn.Config(
         AccessControl(app, token, port), ws="none", log_level="warning", access_log=False
     )
-    server: uvicorn.Server = uvicorn.Server(config)
     with listener, suppress(KeyboardInterrupt):
-        server.run([listener])
+        uvicorn.Server(config).run([listener])

@@ -1,87 +1,86 @@
 """The studio's state: the atom, the conversations, the evaluation and the running job."""
 
 import asyncio
-import logging
-from collections import Counter, deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections import deque
+from collections.abc import Awaitable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from itertools import count
+from typing import Any, Literal, get_args
 
 from chatomon import turn_scope
+from chatomon.chat import Approval
 from chatomon.errors import ChatomonError
 from chatomon.studio.evaluation import Case
 from chatomon.studio.target import Target
-from chatomon.studio.web import timeline
+from chatomon.studio.web import redaction, timeline
+from chatomon.studio.web.atom_view import atom_view
 from chatomon.studio.web.conversation import Conversation, ConversationTurn
 from chatomon.studio.web.evaluation_state import EvaluationState
+from chatomon.studio.web.jobs import Jobs, Work
 from chatomon.studio.web.working_copy import WorkingCopy
 
-Section = Literal["atom", "chat", "live", "evaluation"]
+Section = Literal["atom", "chat", "evaluation"]
 
 _MOST_CONVERSATIONS = 50
-_POLL_SECONDS = 0.4
-_FRAME_SECONDS = 0.03
-
-_log = logging.getLogger("chatomon.studio")
+_WATCH_SECONDS = 0.4
 
 
 class Studio:
-    """Jobs belong to the server, so a page that is reloaded or opened twice loses nothing."""
+    """Jobs belong to the server, so a page that is reloaded or opened twice loses nothing.
+
+    Pages poll for changes. A browser allows only six open streams to one host, for all its tabs.
+    """
 
     def __init__(self, target: Target) -> None:
         self.working_copy = WorkingCopy(target)
         self.conversation = Conversation("Conversation")
         self.conversations = deque([self.conversation], _MOST_CONVERSATIONS)
         self.evaluation: EvaluationState | None = None
-        self._job: asyncio.Task[None] | None = None
-        self._versions: Counter[Section] = Counter()
-        self._changed = asyncio.Event()
+        self.jobs = Jobs(on_end=lambda: self.mark_changed("chat", "evaluation"))
+        self._versions: dict[Section, int] = dict.fromkeys(get_args(Section), 0)
+        self._next_version = count(1)
 
     def mark_changed(self, *sections: Section) -> None:
-        """Have these sections sent to every open page again."""
-        self._versions.update(sections)
-        self._changed.set()
-        self._changed = asyncio.Event()
+        """Have every open page get these sections again. Any thread may call this."""
+        self._versions.update(dict.fromkeys(sections, next(self._next_version)))
 
-    async def updates(self, is_closing: Callable[[], bool]) -> AsyncIterator[dict[str, Any]]:
-        """The JSON of every section of the page, and from then on of each section that changes."""
-        views: dict[Section, Callable[[], Any]] = {
-            "atom": self.working_copy.view,
+    def changes(self, known: Mapping[Section, int]) -> dict[str, Any]:
+        """The JSON of each section of which a page has an older version, and the running turn."""
+        views = {
+            "atom": partial(atom_view, self.working_copy),
             "chat": self._chat_view,
-            "live": self._live_view,
             "evaluation": lambda: self.evaluation and self.evaluation.view(),
         }
-        sent: dict[Section, int] = {}
-        while not is_closing():
-            if stale := [name for name in views if sent.get(name) != self._versions[name]]:
-                sent.update({name: self._versions[name] for name in stale})
-                yield {name: views[name]() for name in stale}
-                await asyncio.sleep(_FRAME_SECONDS)
-            else:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), _POLL_SECONDS)
+        versions = self._versions.copy()
+        changed = {name: views[name]() for name in versions if known.get(name) != versions[name]}
+        return {**changed, "versions": versions, "live": self._live_view()}
 
     async def watch(self) -> None:
         """Reload the user's code whenever it has changed and no job is using it."""
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            if self._job is None and self.working_copy.target.changed():
+            await asyncio.sleep(_WATCH_SECONDS)
+            if not self.jobs.is_busy and self.working_copy.target.changed():
                 await self.working_copy.reload()
-                self.mark_changed("atom")
+                self.mark_changed("atom", "chat")
 
     def send(self, message: str) -> None:
         self._start(partial(self._send, message))
 
-    def resume(self, approved: bool) -> None:
+    def resume(self, pause: int, approved: Sequence[bool]) -> None:
+        """Decide each call of a pause. The id makes sure that the page has shown these calls."""
+        conversation = self.conversation
+        run = conversation.pause
+        if run is None or run.id != pause:
+            raise ChatomonError("Those calls are no longer waiting for approval.")
+        if len(approved) != len(run.pending):
+            raise ChatomonError("Approve or deny each of the calls that are waiting.")
+
         async def job() -> None:
-            await self._run(
-                self.conversation.turns[-1], self.conversation.resume(approved, self._on_text)
-            )
+            turn = conversation.turns[-1]
+            turn.begin_run(list(map(Approval, run.pending, approved)))
+            await self._run(turn, conversation.resume())
             await self._continue_replay()
 
-        if not self.conversation.can_resume:
-            raise ChatomonError("No call is waiting for approval.")
         self._start(job)
 
     def again(self, turn_id: int) -> None:
@@ -128,14 +127,14 @@ class Studio:
             self.evaluation = evaluation
             with turn_scope(self.working_copy.metadata) as scope:
                 on_case()
-                await evaluation.measure(self.working_copy.tuned.atom, with_shadows, on_case)
+                await evaluation.measure(self.working_copy.whole_atom, with_shadows, on_case)
 
         self._start(job)
 
     def open_case(self, case: Case) -> None:
         """Take a case through its side's chain alone, so that no tool runs."""
         self.open(f"Case on line {case.line}")
-        self._start(partial(self._send, case.text, case=case))
+        self._start(partial(self._send, case.text, case=case, metadata=case.metadata))
 
     def send_case(self, case: Case) -> None:
         """Give a case's message a real turn, with the case's metadata."""
@@ -143,29 +142,25 @@ class Studio:
         self._start(partial(self._send, case.text, metadata=case.metadata))
 
     async def stop(self) -> None:
-        if job := self._job:
-            self.conversation.to_replay.clear()
-            job.cancel()
-            await asyncio.wait([job])
+        if self.jobs.is_busy:
+            conversation = self.conversation
+            conversation.note_stop()
+            self.mark_changed("chat")
+            if not await self.jobs.stop():
+                conversation.leave_behind()
+                self.mark_changed("chat")
+
+    async def close(self) -> None:
+        await self.stop()
+        self.jobs.close()
 
     def _require_idle(self) -> None:
-        if self._job:
+        if self.jobs.is_busy:
             raise ChatomonError("Something is running. Wait for it, or stop it.")
 
-    def _start(self, work: Callable[[], Awaitable[None]]) -> None:
-        async def job() -> None:
-            try:
-                await work()
-            except Exception:
-                _log.exception("The studio's job failed.")
-
-        def done(_: object) -> None:
-            self._job = None
-            self.mark_changed("chat", "live", "evaluation")
-
+    def _start(self, work: Work) -> None:
         self._require_idle()
-        self._job = asyncio.create_task(job())
-        self._job.add_done_callback(done)
+        self.jobs.start(work)
         self.mark_changed("chat")
 
     async def _send(
@@ -175,47 +170,51 @@ class Studio:
         was: ConversationTurn | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
+        conversation, own = self.conversation, metadata or {}
+        metadata = {**self.working_copy.metadata, **own}
         if was is None:
-            self.conversation.to_replay.clear()
-        turn = ConversationTurn(
-            message,
-            self.working_copy.built,
-            {**self.working_copy.metadata, **(metadata or {})},
-            was.summary() if was else None,
-            case,
-        )
-        self.conversation.turns.append(turn)
-        await self._run(turn, self.conversation.send(turn, self._on_text))
+            conversation.to_replay.clear()
+        built = await self.working_copy.built_for(metadata)
+        turn = ConversationTurn(message, built, metadata, was.summary() if was else None, case, own)
+        turn.begin_run()
+        conversation.turns.append(turn)
+        await self._run(turn, conversation.send())
 
     async def _continue_replay(self) -> None:
         """Replay turns until one waits for approval. The studio never approves for the user."""
         conversation = self.conversation
-        while conversation.to_replay and not conversation.can_resume:
+        while conversation.to_replay and not conversation.pause:
             was = conversation.to_replay.popleft()
-            await self._send(was.message, was.case, was)
+            await self._send(was.message, was.case, was, was.case_metadata)
 
     async def _run(self, turn: ConversationTurn, running: Awaitable[None]) -> None:
-        turn.running = True
-        self.mark_changed("chat", "live")
+        self.mark_changed("chat")
         try:
             await running
         finally:
             turn.running = False
 
-    def _on_text(self) -> None:
-        self.mark_changed("live")
-
-    def _live_view(self) -> str:
-        turns = self.conversation.turns
-        return turns[-1].summary().reply if turns and turns[-1].running else ""
+    def _live_view(self) -> dict[str, Any] | None:
+        if (turn := self.conversation.running) is None:
+            return None
+        run = turn.runs[-1]
+        return {
+            "text": redaction.without_credentials(turn.reply),
+            "waiting_for": run.recorder.waiting_for(),
+            "seconds": run.seconds,
+        }
 
     def _chat_view(self) -> dict[str, Any]:
+        busy, conversation = self.jobs.is_busy, self.conversation
+        pause = None if busy else conversation.pause
+        outdated = pause and self.working_copy.outdated(conversation.turns[-1].built)
         return {
-            "id": self.conversation.id,
-            "busy": self._job is not None,
-            "can_resume": self.conversation.can_resume,
-            "to_replay": len(self.conversation.to_replay),
-            "turns": list(map(timeline.outline, self.conversation.turns)),
+            "id": conversation.id,
+            "busy": busy,
+            "stopping": self.jobs.is_stopping,
+            "pause": pause and {"id": pause.id, "outdated": outdated},
+            "to_replay": len(conversation.to_replay),
+            "turns": list(map(timeline.outline, conversation.turns)),
             "conversations": [
                 {"id": c.id, "title": c.title, "first": c.turns[0].message[:40] if c.turns else ""}
                 for c in self.conversations

@@ -1,57 +1,71 @@
 """A turn as JSON for the page: its checks, drafts and tool steps, in order."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from difflib import SequenceMatcher
-from itertools import groupby, takewhile
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from chatomon import TurnReport, _payload
 from chatomon.engine import wording
-from chatomon.schemas import Message, ModelCall, OrbitalResult, ToolCall
-from chatomon.studio.web import redaction
-from chatomon.studio.web.conversation import TOOL_RECORDER, ConversationTurn
+from chatomon.schemas import OrbitalResult, ToolCall
+from chatomon.studio.web import exchange, redaction
+from chatomon.studio.web.comparison import TurnSummary
+from chatomon.studio.web.conversation import AgentRun, ConversationTurn
+from chatomon.studio.web.failures import short_cause
+from chatomon.studio.web.recorder import SentRequest, ToolRun
+from chatomon.studio.web.word_diff import diff
 
 Json = dict[str, Any]
-Step = ModelCall | list[OrbitalResult]
-
-_WORD = re.compile(r'\s+|[^\s"]*[^\s".,;:!?]|[.,;:!?]+|"')
-_MOST_COMPARED_WORDS = 2_000  # difflib takes quadratic time.
+Step = SentRequest | ToolRun | list[OrbitalResult]
 
 
-def steps(report: TurnReport) -> list[Step]:
-    """The model's calls, and the results of each run of a chain."""
+def steps(run: AgentRun) -> list[Step]:
+    """The model's calls, the tools that ran, and the results of each run of a chain."""
     chains = defaultdict(list)
-    for result in report.results:
+    for result in run.report.results if run.report else ():
         chains[result.chain].append(result)
-    every: list[Step] = [
-        *(_with_stopped_text(c, report) for c in report.model_calls),
-        *chains.values(),
-    ]
+    every: list[Step] = [*run.recorder.requests, *run.recorder.tools, *chains.values()]
     return sorted(every, key=lambda step: (step[0] if isinstance(step, list) else step).started)
-
-
-def _with_stopped_text(call: ModelCall, report: TurnReport) -> ModelCall:
-    """A draft that `BySentence` cut short is in the report only as the text that was stopped."""
-    during = (r.message for r in report.output if 0 <= r.started - call.started <= call.duration)
-    return call if call.text else replace(call, text=next(during, call.text))
 
 
 def outline(turn: ConversationTurn) -> Json:
     """What the conversation shows of a turn."""
-    summary = turn.summary()
-    return {
+    shown = {
         "id": turn.id,
         "message": turn.message,
         "side": turn.case.side if turn.case else None,
         "running": turn.running,
-        **asdict(summary),
-        "error": turn.runs[-1].error if turn.runs else None,
-        "pending": list(map(_call, turn.pending)),
-        "was": asdict(turn.was) if turn.was else None,
-        "change": summary.change_since(turn.was) if turn.was and not turn.running else None,
+    }
+    if not shown["running"]:
+        summary = turn.summary()
+        shown |= {
+            **asdict(summary.verdicts),
+            "reply": summary.reply,
+            "trouble": _trouble(turn.runs[-1]),
+            "pending": list(map(_call, turn.pending)),
+            "lapsed": turn.lapsed,
+            "was": turn.was and _comparison(summary, turn.was),
+        }
+    return dict(redaction.without_credentials(shown))
+
+
+def _trouble(run: AgentRun) -> Json | None:
+    """Why a run gave no answer, if the run failed or the user stopped it."""
+    if run.failure:
+        return {"seconds": run.seconds, **asdict(run.failure)}
+    if run.stopped_during and not (run.report and run.report.outcome != "aborted"):
+        is_running = run.report is None and run.recorder.waiting_for() == run.stopped_during
+        return {"seconds": run.seconds, "during": run.stopped_during, "is_running": is_running}
+    return None
+
+
+def _comparison(now: TurnSummary, was: TurnSummary) -> Json:
+    return {
+        **asdict(was.verdicts),
+        "reply": was.reply,
+        "change": now.change_since(was),
+        "unmasked": was.edits.shown_in(now.edits),
+        "masked": now.edits.shown_in(was.edits),
     }
 
 
@@ -60,12 +74,8 @@ def detail(turn: ConversationTurn) -> Json:
     reports = turn.reports
     timeline = _Timeline(turn)
     for run in turn.runs:
-        if run.approved is not None:
-            timeline.shown.append({"kind": "approval", "approved": run.approved})
-        if run.report:
-            timeline.add(run.report)
-    return {
-        **outline(turn),
+        timeline.add(run)
+    shown = {
         "duration": timeline.elapsed,
         "checking": _time_in_checks(reports),
         "tokens": {
@@ -74,67 +84,59 @@ def detail(turn: ConversationTurn) -> Json:
             "orbitals": sum(report.usage.orbitals.total_tokens for report in reports),
         },
         "steps": timeline.shown,
-        "instructions": turn.built.atom.instructions,
-        "earlier": list(map(_message, turn.before)),
-        "stored": list(map(_message, turn.after[len(turn.before) :])),
+        "stored": exchange.stored(turn),
     }
+    return {**outline(turn), **redaction.without_credentials(shown)}
 
 
 class _Timeline:
     def __init__(self, turn: ConversationTurn) -> None:
         self.turn, self.elapsed = turn, 0.0
         self.shown: list[Json] = []
-        self.sent: list[Json] = []
-        """This turn's messages and tool steps so far, as the model reads them."""
         self.draft: Json = {}
         self.stop: OrbitalResult | None = None
         """What rejected the latest draft."""
 
-    def add(self, report: TurnReport) -> None:
-        if report.message is not None:
-            self.sent.append({"role": "user", "content": report.message})
-        for step in steps(report):
-            if isinstance(step, ModelCall):
-                self._add_draft(step)
+    def add(self, run: AgentRun) -> None:
+        duration = run.report.duration if run.report else run.seconds
+        for approval in run.approvals:
+            decision = {"kind": "approval", "approved": approval.approved}
+            self.shown.append(decision | _call(approval.call))
+        for step in steps(run):
+            if isinstance(step, list):
+                self._add_chain(step)
                 continue
-            results = [result for result in step if result.name != TOOL_RECORDER]
-            stop = next((r for r in results if _stops(r)), None)
-            if step[0].name == TOOL_RECORDER:
-                self._add_tool(step[0], results, withheld=stop is not None)
-            elif stop and self.draft and stop.side in ("output", "tool_call"):
-                self.draft["rejected"], self.stop = {"by": stop.name}, stop
-            if results:
-                self._add_chain(results)
-        self.elapsed += report.duration
+            seconds = max((step.ended or duration) - step.started, 0)
+            span = {"started": self.elapsed + step.started, "duration": seconds}
+            failure = {"failure": asdict(step.failure) if step.failure else None}
+            if isinstance(step, SentRequest):
+                self._add_draft(step, span | failure)
+            else:
+                tool = {"kind": "tool", "result": None if step.failure else step.result}
+                self.shown.append(tool | _call(step.call) | span | failure)
+        self.elapsed += duration
 
-    def _add_draft(self, call: ModelCall) -> None:
-        if self.stop and not self.stop.guidance and call.attempt > self.stop.attempt:
+    def _add_draft(self, sent: SentRequest, common: Json) -> None:
+        if self.stop and not self.stop.guidance and sent.attempt > self.stop.attempt:
             self.draft["rejected"]["guidance"] = wording.CALL_REFUSED.format(name=self.stop.tool)
-        self.stop = None
-        self.draft = {
+        self.stop, draft = None, sent.draft
+        self.draft = common | {
             "kind": "draft",
             "number": self.draft.get("number", 0) + 1,
-            "started": self.elapsed + call.started,
-            "duration": call.duration,
-            "text": "\n".join(filter(None, (call.text, call.output))),
-            "calls": list(map(_call, call.calls or ())),
-            "truncated": call.truncated,
-            "tokens": call.usage.total_tokens,
-            "guidance": call.guidance,
-            "sent": [*self.sent, *({**_message(m), "unstored": True} for m in call.messages or ())],
+            "text": "\n".join(filter(None, (draft.text, draft.output))),
+            "calls": list(map(_call, draft.calls)),
+            "is_whole": sent.is_whole,
+            "truncated": draft.truncated,
+            "tokens": draft.usage.total_tokens,
+            "sent": exchange.sent(sent),
             "rejected": None,
         }
         self.shown.append(self.draft)
 
-    def _add_tool(self, seen: OrbitalResult, results: list[OrbitalResult], withheld: bool) -> None:
-        call = _call(ToolCall(seen.tool or "", (seen.annotations or {}).get("arguments", {})))
-        self.shown.append({"kind": "tool", **call, "result": seen.message})
-        edits = [r.text for r in results if r.text is not None and not r.shadow]
-        read = wording.RESULT_WITHHELD if withheld else edits[-1] if edits else seen.message
-        content = f"{call['name']}({call['arguments']})\n→ {read}"
-        self.sent.append({"role": "tool", "content": content})
-
     def _add_chain(self, results: list[OrbitalResult]) -> None:
+        stop = next(filter(_stops, results), None)
+        if stop and self.draft and stop.side in ("output", "tool_call"):
+            self.draft["rejected"], self.stop = {"by": stop.name}, stop
         ran = {result.name: self._result(result) for result in results}
         stages = [
             [ran.pop(c.orbital.name, {"name": c.orbital.name, "shadow": c.shadow}) for c in stage]
@@ -146,7 +148,7 @@ class _Timeline:
         )
 
     def _result(self, result: OrbitalResult) -> Json:
-        error = result.error_type and redaction.redact(f"{result.error_type}: {result.error}")
+        before, after = redaction.without_credentials((result.message or "", result.text))
         return {
             "name": result.name,
             "action": result.action,
@@ -157,33 +159,10 @@ class _Timeline:
             "tokens": result.usage.total_tokens,
             "reply": result.reply,
             "guidance": result.guidance,
-            "error": error,
+            "error": result.error_type and short_cause(result.error_type, result.error or ""),
             "annotations": {k: _payload.dumps(v) for k, v in (result.annotations or {}).items()},
-            "diff": None if result.text is None else list(diff(result.message or "", result.text)),
+            "diff": None if after is None else list(diff(before, after)),
         }
-
-
-def diff(before: str, after: str) -> Iterator[tuple[str, str]]:
-    """Both texts in pairs of pieces, which are equal wherever the edit changed nothing."""
-    old, new = _WORD.findall(before), _WORD.findall(after)
-    if len(old) + len(new) > _MOST_COMPARED_WORDS:
-        start = _shared(old, new)
-        end = _shared(old[start:][::-1], new[start:][::-1])
-        old_end, new_end = len(old) - end, len(new) - end
-        parts = [(0, start, 0, start), (start, old_end, start, new_end)]
-        parts.append((old_end, len(old), new_end, len(new)))
-    else:
-        matcher = SequenceMatcher(str.isspace, old, new, autojunk=False)
-        parts = [opcode[1:] for opcode in matcher.get_opcodes()]
-    pairs = (("".join(old[a:b]), "".join(new[c:d])) for a, b, c, d in parts)
-    for _, run in groupby(pairs, key=lambda pair: pair[0] == pair[1]):
-        olds, news = zip(*run, strict=True)
-        yield "".join(olds), "".join(news)
-
-
-def _shared(one: list[str], other: list[str]) -> int:
-    """How many words the two lists share at their start."""
-    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def _time_in_checks(reports: Sequence[TurnReport]) -> float:
@@ -204,7 +183,3 @@ def _stops(result: OrbitalResult) -> bool:
 
 def _call(call: ToolCall) -> Json:
     return {"name": call.name, "arguments": _payload.render(dict(call.arguments))[0]}
-
-
-def _message(message: Message) -> Json:
-    return {"role": message.role, "content": message.content}

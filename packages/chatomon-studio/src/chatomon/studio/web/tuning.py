@@ -1,7 +1,7 @@
 """Changes on top of the user's atom, kept by name so that they outlive a reload."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -98,7 +98,6 @@ class TunedAtom:
         self.made: dict[str, TunedOrbital] = {
             key: self._make(key) for key in (*self.originals, *tuning.added)
         }
-        self._drop_those_now_in_code()
         self.in_code: dict[Side, Layout] = {
             side: [
                 [Slot(c.orbital.name, c, "shadow" if c.shadow else "on") for c in stage]
@@ -125,9 +124,12 @@ class TunedAtom:
         modes = {**self.tuning.modes, (side, self._require_known(key)): mode}
         return TunedAtom(self.base, replace(self.tuning, modes=modes), self)
 
-    def configure(self, key: str, entries: Mapping[str, str]) -> "TunedAtom":
+    def configure(
+        self, key: str, entries: Mapping[str, str], replaced: Collection[str] = ()
+    ) -> "TunedAtom":
         tuning, orbital = deepcopy(self.tuning), self.made[self._require_known(key)].orbital
-        tuning.settings.setdefault(key, {}).update(forms.parse(type(orbital), entries, orbital))
+        entered = forms.parse(type(orbital), entries, orbital)
+        tuning.settings.setdefault(key, {}).update(forms.with_hidden(entered, orbital, replaced))
         return TunedAtom(self.base, tuning, self)
 
     def add(self, side: Side, kind: str, entries: Mapping[str, str]) -> "TunedAtom":
@@ -138,10 +140,13 @@ class TunedAtom:
         tuning.added[key] = built_ins()[kind]
         tuning.settings[key] = forms.parse(built_ins()[kind], entries)
         tuning.placed.append((side, key))
-        tuned = TunedAtom(self.base, tuning, self)
-        if key not in tuned.made:
-            raise ChatomonConfigError("The atom has this very orbital. Add that one to this side.")
-        return tuned
+        name = tuning.settings[key].get("name") or tuning.added[key].default_name()
+        if name in self.originals:
+            raise ChatomonConfigError(
+                f"The atom has an orbital named {name!r}. Add that one to this side, or give this "
+                "one another name."
+            )
+        return TunedAtom(self.base, tuning, self)
 
     def place(self, side: Side, key: str) -> "TunedAtom":
         """Add an existing orbital to the chain of another side."""
@@ -209,13 +214,6 @@ class TunedAtom:
         if original is not None:
             return TunedOrbital(*copying.rebuild(original, changes), changes)
         return TunedOrbital(copying.construct(self.tuning.added[key], changes), changes, changes)
-
-    def _drop_those_now_in_code(self) -> None:
-        """Forget each added orbital that the user has since copied into their code."""
-        theirs = {orbital.fingerprint() for orbital in self.originals.values()}
-        for key in self.tuning.added:
-            if self.made[key].orbital.fingerprint() in theirs:
-                del self.made[key]
 
     def _lay_out(self, side: Side) -> Layout:
         stages = list(self.in_code[side])

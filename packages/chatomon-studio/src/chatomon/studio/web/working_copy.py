@@ -1,111 +1,152 @@
 """The atom that the studio runs: the user's code as it last loaded, with the tuning on top."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
+from chatomon import Atom, _validation
 from chatomon.errors import ChatomonError
-from chatomon.schemas import Side
+from chatomon.scope import TENANT_KEY
 from chatomon.studio.target import Target
-from chatomon.studio.web import forms, redaction
+from chatomon.studio.web import redaction
 from chatomon.studio.web.conversation import BuiltAgent
-from chatomon.studio.web.tuning import Slot, TunedAtom, Tuning, built_ins
+from chatomon.studio.web.failures import describe_error
+from chatomon.studio.web.rebasing import rebased
+from chatomon.studio.web.tuning import TunedAtom, Tuning
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The tuned agent of one tenant, or of the base policy."""
+
+    built: BuiltAgent
+    tuning: Tuning
+    earlier: tuple[Tuning, ...] = ()
+    """What Undo goes back to, oldest first."""
+    error: str | None = None
+    """Why the tuning does not fit the code, and is set aside. Each reload tries it again."""
+
+    @classmethod
+    def of(cls, base: Atom[Any], tuning: Tuning, earlier: tuple[Tuning, ...] = ()) -> "Variant":
+        try:
+            return cls(BuiltAgent(TunedAtom(base, tuning)), tuning, earlier)
+        except ChatomonError as error:
+            untuned = BuiltAgent(TunedAtom(base, Tuning()))
+            return cls(untuned, tuning, earlier, describe_error(error))
+
+    def on_new_code(self, base: Atom[Any]) -> "Variant":
+        old, new = self.built.tuned, TunedAtom(base, Tuning())
+        *earlier, tuning = (rebased(each, old, new) for each in (*self.earlier, self.tuning))
+        while earlier and earlier[-1] == tuning:  # The code has taken these steps over.
+            earlier.pop()
+        return Variant.of(base, tuning, tuple(earlier))
 
 
 class WorkingCopy:
     """Holds the tuned atom and its agent, and replaces both when the code or the tuning changes.
 
     The user's code is imported and constructed on a thread, since it may block or run a loop.
+    `metadata` chooses the tenant, as it does in production, and each tenant has its own tuning.
     """
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.built = BuiltAgent(TunedAtom(target.load(), Tuning()))
+        self.loaded = self._load()
+        """The atom as the user's files have it, with all of its tenants."""
         self.metadata: dict[str, Any] = {}
         self.load_error: str | None = None
         """Why the code on disk did not load. The last code that loaded keeps running."""
-        self.tuning_error: str | None = None
-        """Why the tuning does not fit the loaded code. The tuning is tried again at each reload."""
         self.reloads = 0
-        self._wanted = self.tuned.tuning
+        self.variants: dict[str | None, Variant] = {
+            None: Variant.of(self.loaded.for_tenant(None), Tuning())
+        }
+        """Of the base policy, and of each tenant that has been chosen."""
         self._changing = asyncio.Lock()
 
     @property
+    def tenant(self) -> str | None:
+        return self._tenant_in(self.metadata)
+
+    @property
+    def variant(self) -> Variant:
+        return self.variants.get(self.tenant) or self.variants[None]
+
+    @property
     def tuned(self) -> TunedAtom:
-        return self.built.tuned
+        return self.variant.built.tuned
+
+    @property
+    def whole_atom(self) -> Atom[Any]:
+        """The atom with all of its tenants, each with its own tuning."""
+        tuned = {name: each.built.tuned.replaced for name, each in self.variants.copy().items()}
+        tenants = {
+            name: {**own, **tuned.get(name, {})} for name, own in self.loaded.tenants.items()
+        }
+        return replace(self.loaded, **tuned[None], tenants=tenants)
+
+    async def built_for(self, metadata: Mapping[str, Any]) -> BuiltAgent:
+        """The agent of the tenant that the metadata names."""
+        if (tenant := self._tenant_in(metadata)) not in self.variants:
+            base = self.loaded.for_tenant(tenant)
+            self.variants[tenant] = await asyncio.to_thread(Variant.of, base, Tuning())
+        return self.variants[tenant].built
+
+    def outdated(self, built: BuiltAgent) -> str | None:
+        """What has changed since an agent was built: `code`, `tuning`, or `None` for nothing."""
+        current = [variant.built for variant in self.variants.copy().values()]
+        if built in current:
+            return None
+        return "tuning" if any(b.tuned.base is built.tuned.base for b in current) else "code"
+
+    async def set_metadata(self, metadata: dict[str, Any]) -> None:
+        async with self._changing:
+            await self.built_for(metadata)
+            self.metadata = metadata
 
     async def tune(self, change: Callable[[TunedAtom], TunedAtom]) -> None:
         """Apply a change. If the change is refused, everything stays as it was."""
         async with self._changing:
-            self.built = await asyncio.to_thread(lambda: BuiltAgent(change(self.tuned)))
-            self._wanted, self.tuning_error = self.tuned.tuning, None
+            was = self.variant
+            built = await asyncio.to_thread(lambda: BuiltAgent(change(was.built.tuned)))
+            if built.tuned.tuning != was.tuning:
+                earlier = (*was.earlier, was.tuning)
+                self.variants[self.tenant] = Variant(built, built.tuned.tuning, earlier)
+
+    async def undo(self) -> None:
+        async with self._changing:
+            if not self.variant.earlier:
+                raise ChatomonError("There is nothing to undo.")
+            *earlier, tuning = self.variant.earlier
+            variant = await asyncio.to_thread(Variant.of, self.tuned.base, tuning, tuple(earlier))
+            self.variants[self.tenant] = variant
 
     async def reload(self) -> None:
         """Load the user's code again, and apply the tuning to it."""
         async with self._changing:
             try:
-                self.built, self.tuning_error = await asyncio.to_thread(self._reloaded)
+                self.loaded, self.variants = await asyncio.to_thread(self._reloaded)
+                await self.built_for(self.metadata)  # Its tenant may be new in the code.
                 self.load_error, self.reloads = None, self.reloads + 1
             except Exception as error:
-                self.load_error = redaction.describe_error(error)
+                self.load_error = describe_error(error)
 
-    def _reloaded(self) -> tuple[BuiltAgent, str | None]:
+    def _reloaded(self) -> tuple[Atom[Any], dict[str | None, Variant]]:
+        atom = self._load()
+        return atom, {
+            tenant: variant.on_new_code(atom.for_tenant(tenant))
+            for tenant, variant in self.variants.items()
+            if tenant is None or tenant in atom.tenants
+        }
+
+    def _load(self) -> Atom[Any]:
         atom = self.target.load()
-        try:
-            return BuiltAgent(TunedAtom(atom, self._wanted)), None
-        except ChatomonError as error:
-            return BuiltAgent(TunedAtom(atom, Tuning())), redaction.describe_error(error)
+        redaction.register_credentials(atom)
+        return atom
 
-    def view(self) -> dict[str, Any]:
-        """The atom, its chains and its forms, as JSON for the page."""
-        tuned = self.tuned
-        in_use = {s.key for layout in tuned.layouts.values() for stage in layout for s in stage}
-        return {
-            "name": tuned.atom.name,
-            "target": self.target.spec,
-            "connector": type(tuned.atom.connector).__name__,
-            "instructions": tuned.atom.instructions or "",
-            "metadata": self.metadata,
-            "load_error": self.load_error,
-            "tuning_error": self.tuning_error,
-            "reloads": self.reloads,
-            "changes": list(tuned.changes()),
-            "chains": {
-                side: [[self._slot_view(side, slot) for slot in stage] for stage in layout]
-                for side, layout in tuned.layouts.items()
-            },
-            "orbitals": {
-                key: {
-                    **_describe_class(type(made.orbital), made.orbital),
-                    "name": made.orbital.name,
-                    "calls_model": made.orbital.calls_model,
-                    "changed": list(made.changes) if key in tuned.originals else [],
-                    "fields": forms.form(type(made.orbital), made.orbital),
-                }
-                for key, made in tuned.made.items()
-                if key in in_use
-            },
-        }
-
-    def _slot_view(self, side: Side, slot: Slot) -> dict[str, Any]:
-        in_code = [other.key for stage in self.tuned.in_code[side] for other in stage]
-        return {
-            "key": slot.key,
-            "mode": slot.mode,
-            "added": slot.key not in in_code,
-            "conditional": bool(slot.check.conditions),
-            "by_sentence": slot.check.by_sentence,
-            "advice": slot.check.orbital.advice(side, self.tuned.atom.connector.max_tokens),
-        }
-
-
-def catalogue() -> list[dict[str, Any]]:
-    """The built-in orbitals that the user can add, each with its empty form."""
-    return [
-        {**_describe_class(cls, cls), "fields": forms.form(cls)} for cls in built_ins().values()
-    ]
-
-
-def _describe_class(cls: Any, documented: object) -> dict[str, Any]:
-    about = (documented.__doc__ or "").strip().partition("\n\n")[0]
-    return {"kind": cls.__name__, "sides": sorted(cls.sides), "about": " ".join(about.split())}
+    def _tenant_in(self, metadata: Mapping[str, Any]) -> str | None:
+        """`None` stands for the base policy, which an unlisted tenant gets too."""
+        if not self.loaded.tenants or metadata.get(TENANT_KEY) is None:
+            return None
+        tenant = _validation.tenant(metadata[TENANT_KEY])
+        return tenant if tenant in self.loaded.tenants else None

@@ -1,19 +1,13 @@
 // The conversation, and the box to write in.
 
+import { approval } from "./approval.js";
 import { $, button, fill, h, iconButton } from "./dom.js";
 import { saveTest } from "./save.js";
-import { act, on, selectedTurn, starters, state, update } from "./store.js";
-import { pill, plural, SIDES, verdicts } from "./words.js";
+import { act, on, run, selectedTurn, starters, state, update } from "./store.js";
+import { pill, plural, SIDES, trouble, verdicts } from "./words.js";
 
 const list = $("#turns");
 const box = $("#message");
-
-/** Starts a job, and has the turn view follow it. */
-export async function run(action, given) {
-  const started = await act(action, given);
-  if (started) update({ selected: null });
-  return started;
-}
 
 function bar() {
   const { id, busy, turns, conversations } = state.chat;
@@ -40,21 +34,24 @@ function welcome() {
       h("button.option", { onclick: () => run("send", { message }) }, h("strong", label), h("span", message))));
 }
 
-function approval(turn) {
-  const isOpen = state.chat.can_resume && turn === state.chat.turns.at(-1) && !state.chat.busy;
-  return h(".approval",
-    turn.pending.map((call) => h("code", h("strong", call.name), ` ${call.arguments}`)),
-    isOpen && h(".buttons",
-      button(".primary", "Approve", () => run("resume", { approved: true })),
-      button("", "Deny", () => run("resume", { approved: false }))));
+const values = (label, masks) => masks.length > 0 &&
+  h("p.values", h("strong", label), masks.map(([side, value]) => h("span", h("code", value), ` in the ${SIDES[side].toLowerCase()}`)));
+
+function comparison({ was, side }) {
+  if (was.change === "same") return h("p.unchanged", "Same as before");
+  return h(`details.was.${was.change}`, { open: was.change === "changed" },
+    h("summary", was.change === "changed" ? "Changed" : "Same verdicts, other words"),
+    values("No longer masked", was.unmasked),
+    values("Now masked", was.masked),
+    h(".pills", h("strong", "Before"), verdicts({ ...was, side })),
+    h("p.text", { dir: "auto" }, was.reply));
 }
 
-function comparison(turn) {
-  if (turn.change === "same") return h("p.unchanged", "Same as before");
-  return h(`details.was.${turn.change}`, { open: turn.change === "changed" },
-    h("summary", turn.change === "changed" ? "Changed. Before:" : "Same verdicts, other words"),
-    h(".pills", verdicts({ ...turn.was, side: turn.side })),
-    h("p.text", { dir: "auto" }, turn.was.reply));
+function retry(turn) {
+  const note = trouble(turn.trouble);
+  const more = { symbol: "again", disabled: state.chat.busy, "data-key": `retry ${turn.id}` };
+  note.append(button("", "Try again", () => run("again", { turn: turn.id }), more));
+  return note;
 }
 
 function exchange(turn) {
@@ -62,19 +59,28 @@ function exchange(turn) {
   return h("article.exchange", { "data-turn": turn.id, onclick: select },
     turn.side && h("small", `A case for the ${SIDES[turn.side].toLowerCase()} side`),
     h("p.text.said", { dir: "auto" }, turn.message),
-    turn.running ? h("p.text.reply.writing", { dir: "auto" }, state.live) : [
+    turn.running ? [h("p.text.reply.writing", { dir: "auto" }), h("small.waiting")] : [
       turn.reply && h("p.text.reply", { dir: "auto" }, turn.reply),
-      turn.error && h("p.note.bad", turn.error),
+      turn.trouble && retry(turn),
       turn.pending.length > 0 && approval(turn),
       h("button.pills", { "data-key": `turn ${turn.id}`, title: "Lay this turn open", onclick: () => update({ view: "turn" }) }, verdicts(turn)),
-      turn.change && comparison(turn),
+      turn.was && comparison(turn),
     ]);
+}
+
+/** The running turn's text so far, and what it is waiting for once that takes a while. */
+function showLive() {
+  const { live, chat } = state;
+  if (!live) return;
+  const waiting = live.seconds >= 2 ? `Waiting for ${live.waiting_for}, ${Math.floor(live.seconds)} s` : "";
+  list.querySelector(".writing")?.replaceChildren(live.text);
+  list.querySelector(".waiting")?.replaceChildren(chat.stopping ? `Stopping ${live.waiting_for}…` : waiting);
 }
 
 function replayed() {
   const { turns, busy, to_replay } = state.chat;
-  const compared = turns.filter((turn) => turn.change);
-  const changed = compared.filter((turn) => turn.change === "changed").length;
+  const compared = turns.filter((turn) => turn.was);
+  const changed = compared.filter((turn) => turn.was.change === "changed").length;
   if (to_replay && !busy) return h("p.tally", pill("warn", `The replay waits for your decision, with ${plural(to_replay, "message")} to go`));
   return !busy && compared.length > 1 && h("p.tally", pill(changed ? "warn" : "good", `${changed} of ${plural(compared.length, "turn")} changed`));
 }
@@ -93,14 +99,14 @@ function mark() {
 }
 
 on(["chat"], () => {
-  const { turns, busy } = state.chat;
+  const { turns, busy, stopping } = state.chat;
   bar();
   following(() => fill(list, turns.length ? [turns.map(exchange), replayed()] : welcome()));
   mark();
   list.ariaBusy = $("#send").hidden = busy;
-  $("#stop").hidden = !busy;
+  Object.assign($("#stop"), { hidden: !busy, disabled: stopping });
 });
-on(["live"], () => following(() => list.querySelector(".writing")?.replaceChildren(state.live)));
+on(["live"], () => state.live && following(showLive));
 on(["selected"], mark);
 
 $("#stop").onclick = () => act("stop");

@@ -43,6 +43,7 @@ const ICONS = {
   plus: "M8 3v10M3 8h10",
   close: "M4 4l8 8M12 4l-8 8",
   again: "M13 8a5 5 0 1 1-1.6-3.7L13 6M13 2.5V6H9.5",
+  undo: "M5.5 3.5L2.5 6.5l3 3M2.5 6.5H10a3.2 3.2 0 0 1 0 6.4H7",
   save: "M6 2h4M6.5 2v4L3 12.5a1 1 0 0 0 .9 1.5h8.2a1 1 0 0 0 .9-1.5L9.5 6V2M4.7 10h6.6",
   code: "M5.5 4.5L2 8l3.5 3.5M10.5 4.5L14 8l-3.5 3.5",
   settings: "M2 5h6M12 5h2M2 11h2M8 11h6M8 5a2 2 0 1 0 4 0 2 2 0 0 0-4 0M4 11a2 2 0 1 0 4 0 2 2 0 0 0-4 0",
@@ -92,10 +93,13 @@ export function dialog(title, ...content) {
 }
 
 let toastTimer;
-export function toast(text, tone = "") {
-  fill($("#toast"), h("p", { className: tone }, text));
+/** `action` is a button, which ends the toast when it is pressed. */
+export function toast(text, tone = "", action = null) {
+  const hide = () => fill($("#toast"));
+  action?.addEventListener("click", hide);
+  fill($("#toast"), h("p", { className: tone }, text, action));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill($("#toast")), tone ? 9000 : 3000);
+  toastTimer = setTimeout(hide, tone || action ? 9000 : 3000);
 }
 
 const PYTHON = /("""[^]*?"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(#.*)|\b(from|import|as|def|True|False|None)\b/;

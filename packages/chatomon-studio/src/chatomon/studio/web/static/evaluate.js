@@ -1,8 +1,7 @@
 // A case file's report, as `chatomon eval` writes it, beside its misses.
 
-import { run } from "./chat.js";
 import { $, button, dialog, fill, h } from "./dom.js";
-import { act, on, starters, state, update } from "./store.js";
+import { act, on, run, starters, state, update } from "./store.js";
 import { pill, plural, SIDES } from "./words.js";
 
 const TONES = { wrongly_allowed: "bad", wrongly_blocked: "warn", not_masked: "info", error: "plain" };

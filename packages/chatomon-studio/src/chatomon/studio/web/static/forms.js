@@ -1,13 +1,22 @@
 // Dialogs for an orbital's settings. The server reads the fields from its constructor.
 
-import { button, dialog, h } from "./dom.js";
+import { button, dialog, h, toast } from "./dom.js";
 import { act, ask, state } from "./store.js";
 import { SIDES } from "./words.js";
 
 const HINTS = { lines: "One per line.", json: "As JSON." };
 
-function control({ kind, value, choices, hidden, name }) {
-  const shared = { name, value, placeholder: hidden ? "Not shown, as it may be secret. Type to replace it." : "" };
+/** What was typed into each form that was closed without Apply or Cancel, by the form's title. */
+const drafts = new Map();
+
+function placeholder({ hidden, hidden_entries: count }) {
+  if (count) return `${count} ${count === 1 ? "entry is" : "entries are"} not shown, as they may be secret. What you type is added.`;
+  return hidden ? "Not shown, as it may be secret. Type to replace it." : "";
+}
+
+function control(field) {
+  const { kind, value, choices, name } = field;
+  const shared = { name, value, placeholder: placeholder(field) };
   if (kind === "choice" || kind === "switch") {
     const options = kind === "switch" ? [...choices, "false", "true"] : choices;
     return h("select", { name, value }, [...new Set([...options, value])].map((each) => h("option", { value: each }, each || "not set")));
@@ -17,25 +26,38 @@ function control({ kind, value, choices, hidden, name }) {
 }
 
 /** `submit` is given the fields that were edited, so that the others keep their exact values. */
-function settingsDialog(title, { about, fields: every }, verb, submit, isNew) {
-  const fields = every.filter((field) => field.kind !== "code");
-  const inCode = every.filter((field) => field.kind === "code").map((field) => field.name + (field.set ? " (set)" : ""));
-  const controls = new Map(fields.map((field) => [field, control(field)]));
-  const initial = new Map(fields.map((field) => [field, controls.get(field).value]));
-  const row = (field) => h(`label.field.${field.kind}`,
-    h("code", field.name, isNew && field.required && h("span.faint", " (required)")),
-    controls.get(field),
-    h("small", [field.help.replaceAll("`", ""), HINTS[field.kind]].filter(Boolean).join(" ")));
+function settingsDialog(title, orbital, verb, submit, isNew) {
+  const fields = orbital.fields.filter((field) => field.kind !== "code");
+  const inCode = orbital.fields.filter((field) => field.kind === "code").map((field) => field.name + (field.set ? " (set)" : ""));
+  const controls = new Map(fields.map((field) => [field.name, control(field)]));
+  const initial = new Map([...controls].map(([name, each]) => [name, each.value]));
+  const replacers = new Map(fields.filter((field) => field.hidden_entries).map(({ name }) => [name, h("input", { type: "checkbox" })]));
+  const replaced = () => [...replacers.keys()].filter((name) => replacers.get(name).checked);
+  const entries = (also) => Object.fromEntries(
+    [...controls].filter(([name, each]) => each.value !== initial.get(name) || also.includes(name)).map(([name, each]) => [name, each.value]));
+
+  const draft = drafts.get(title);
+  drafts.delete(title);
+  for (const [name, each] of controls) each.value = draft?.entries[name] ?? each.value;
+  for (const [name, box] of replacers) box.checked = Boolean(draft?.replaced.includes(name));
+
+  const row = (field) => [
+    h(`label.field.${field.kind}`,
+      h("code", field.name, isNew && field.required && h("span.faint", " (required)")),
+      controls.get(field.name),
+      h("small", [field.help.replaceAll("`", ""), HINTS[field.kind]].filter(Boolean).join(" "))),
+    replacers.has(field.name) && h("label.replace", replacers.get(field.name), `Drop the entries of ${field.name} that are not shown`),
+  ];
   const [own, common] = [false, true].map((wanted) => fields.filter((field) => field.common === wanted));
   const refusal = h("p.note.bad", { role: "alert", hidden: true });
   const apply = h("button.primary", verb);
   const onsubmit = async (event) => {
     event.preventDefault();
-    const entered = fields.filter((field) => controls.get(field).value !== initial.get(field) || (isNew && field.required));
+    const required = fields.filter((field) => isNew && field.required).map((field) => field.name);
     apply.disabled = true;
     try {
-      await submit(Object.fromEntries(entered.map((field) => [field.name, controls.get(field).value])));
-      shown.close();
+      await submit(entries([...required, ...replaced()]), replaced());
+      shown.close("done");
     } catch (error) {
       Object.assign(refusal, { textContent: error.message, hidden: false });
       apply.disabled = false;
@@ -43,16 +65,24 @@ function settingsDialog(title, { about, fields: every }, verb, submit, isNew) {
   };
   const shown = dialog(title, h("form", { onsubmit },
     h(".scroll",
-      about && h("p.faint", about.replaceAll("`", "")),
+      draft && h("p.note.info", "This is what you had typed. Cancel discards it."),
+      orbital.about && h("p.faint", orbital.about.replaceAll("`", "")),
       own.length > 0 && h(".fields", own.map(row)),
       inCode.length > 0 && h("p.faint", `Only in code: ${inCode.join(", ")}.`),
-      h("details", { open: !own.length }, h("summary", "Name, timeout and errors"), h(".fields", common.map(row)))),
-    h("footer", refusal, button("", "Cancel", () => shown.close()), apply)));
+      h("details", { open: !own.length || common.some(({ name }) => draft && name in draft.entries) },
+        h("summary", "Name, timeout and errors"), h(".fields", common.map(row)))),
+    h("footer", refusal, button("", "Cancel", () => shown.close("done")), apply)));
+  shown.addEventListener("close", () => {
+    const typed = { entries: entries(replaced()), replaced: replaced() };
+    if (shown.returnValue === "done" || !Object.keys(typed.entries).length) return;
+    drafts.set(title, typed);
+    toast("Not applied. The form keeps what you typed.", "", button("", "Reopen", () => settingsDialog(title, orbital, verb, submit, isNew)));
+  });
 }
 
 export function editOrbital(key) {
   const orbital = state.atom.orbitals[key];
-  settingsDialog(orbital.name, orbital, "Apply", (entries) => ask("configure", { key, entries }), false);
+  settingsDialog(orbital.name, orbital, "Apply", (entries, replaced) => ask("configure", { key, entries, replaced }), false);
 }
 
 export async function addOrbital(side) {

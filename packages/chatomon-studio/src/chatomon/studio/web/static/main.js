@@ -1,5 +1,5 @@
 import { $, fill, h, icon, toast } from "./dom.js";
-import { connect, on, state, update } from "./store.js";
+import { on, refresh, state, update } from "./store.js";
 import "./chat.js";
 import "./turn.js";
 import "./tune.js";
@@ -38,6 +38,13 @@ function showTheme() {
   update({ dark: root.dataset.theme === "dark" });
 }
 
+/** By the second click of a double click, another button may be under the pointer: Stop, or the next Approve. */
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button:not([data-repeats])")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 $("#theme").append(icon("theme"));
 $("#theme").onclick = () => {
   localStorage.theme = state.dark ? "light" : "dark";
@@ -48,8 +55,9 @@ showTheme();
 
 for (const tab of tabs) tab.onclick = () => update({ view: tab.dataset.show });
 onunhandledrejection = (event) => toast(event.reason.message, "bad");
+for (const type of ["mousedown", "click"]) addEventListener(type, ignoreSecondClick, { capture: true });
 wide.onchange = showView;
 on(["view"], showView);
 on(["atom", "online"], showAtom);
 showView();
-connect();
+refresh();

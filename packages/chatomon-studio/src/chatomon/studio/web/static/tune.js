@@ -1,9 +1,8 @@
 // The four chains and the instructions, to change without touching the user's files.
 
-import { run } from "./chat.js";
 import { $, button, dialog, fill, h, iconButton, python, segments, toast } from "./dom.js";
 import { addOrbital, editOrbital } from "./forms.js";
-import { act, ask, on, state, update } from "./store.js";
+import { act, ask, on, run, state, update } from "./store.js";
 import { pill, SIDES } from "./words.js";
 
 const MODES = { on: "On", shadow: "Shadow", off: "Off" };
@@ -44,7 +43,7 @@ const metadata = editor("Metadata", '{"tenant": "acme"}', (text) => {
 function arrows(side, key, what, place, count, whole_stage) {
   // At an end, an arrow only looks disabled, so that the keyboard's focus stays on it.
   const arrow = (name, by, atEnd) => iconButton(name, `Move ${what} ${name}`,
-    () => atEnd || act("move", { side, key, by, whole_stage }), { "aria-disabled": atEnd, "data-key": `${side} ${key} ${whole_stage} ${name}` });
+    () => atEnd || act("move", { side, key, by, whole_stage }), { "aria-disabled": atEnd, "data-repeats": "", "data-key": `${side} ${key} ${whole_stage} ${name}` });
   return h(".arrows", arrow("up", -1, place === 0), arrow("down", 1, place === count - 1));
 }
 
@@ -82,8 +81,24 @@ async function showCode() {
   const code = await ask("export");
   const copy = () => navigator.clipboard.writeText(code).then(() => (shown.close(), toast("Copied.")));
   const shown = dialog("Your tuning as Python",
-    h(".scroll", h("p.faint", "This gives the same chains and fingerprints. The studio never edits your files."), python(code)),
+    h(".scroll",
+      h("p", "Paste this below the definition of ", h("code", state.atom.target), ", and above any call of ", h("code", "build()"),
+        ". The name then stands for the tuned atom."),
+      python(code)),
     h("footer", button(".primary", "Copy", copy)));
+}
+
+async function reset() {
+  if (await act("reset")) toast("The tuning is reset.", "", button("", "Undo", () => act("undo"), { "data-key": "undo reset" }));
+}
+
+function tenants() {
+  const { tenants, tenant, metadata } = state.atom;
+  const onchange = ({ target }) => act("metadata", { metadata: { ...metadata, tenant: target.value || undefined } });
+  return tenants.length > 0 && h("section.group",
+    h("header", h("h3", "Tenant"), h("small", "Whose rules you tune and talk to")),
+    h("select", { "aria-label": "Tenant", "data-key": "tenant", value: tenant ?? "", onchange },
+      h("option", { value: "" }, "The base policy"), tenants.map((name) => h("option", { value: name }, name))));
 }
 
 function render() {
@@ -92,10 +107,12 @@ function render() {
   const replay = () => run("replay").then(() => matchMedia("(min-width: 860px)").matches || update({ view: "chat" }));
   fill($("#tune"),
     h(".bar", h("h2", "Tune"),
-      button(".quiet", "Reset", () => act("reset"), untuned),
+      iconButton("undo", "Undo the last change", () => act("undo"), { disabled: !atom.can_undo, "data-repeats": "" }),
+      button(".quiet", "Reset", reset, { disabled: !atom.changes.length && !atom.tuning_error }),
       button("", "As Python", showCode, { symbol: "code", ...untuned }),
       button(".primary", "Replay", replay, { symbol: "again", disabled: chat.busy || !chat.turns.length })),
     h(".scroll", { "data-key": "tune" },
+      tenants(),
       h("section.group", h("header", h("h3", "Instructions")), instructions(atom.instructions)),
       Object.entries(atom.chains).map(chain),
       h("section.group", h("header", h("h3", "Metadata"), h("small", "What orbitals get as ctx.metadata")), metadata(spelled(atom.metadata)))),

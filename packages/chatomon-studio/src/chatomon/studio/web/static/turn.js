@@ -1,10 +1,9 @@
 // One turn, laid open.
 
-import { run } from "./chat.js";
 import { $, button, fill, h, segments } from "./dom.js";
 import { saveTest } from "./save.js";
-import { ask, on, selectedTurn, state, update } from "./store.js";
-import { outcome, pill, SIDES, time, TONES } from "./words.js";
+import { ask, on, run, selectedTurn, state, update } from "./store.js";
+import { call, outcome, pill, plural, SIDES, time, TONES, trouble } from "./words.js";
 
 let turn = null;
 let tab = "timeline";
@@ -39,6 +38,11 @@ function check(result) {
     labelled("Error", result.error));
 }
 
+const failed = (failure) => failure && [labelled("Error", failure.cause), labelled("Place", failure.place && h("code", failure.place))];
+
+/** How a model call ended, unless it gave a whole response. */
+const ending = (draft) => (draft.failure ? pill("bad", "failed") : !draft.is_whole && !draft.rejected && pill("warn", "stopped"));
+
 const STEPS = {
   chain: (step) => h("li.step",
     h("h3", SIDES[step.side], step.tool && h("code", step.tool)),
@@ -48,44 +52,62 @@ const STEPS = {
     h(".row", h("h3", `Draft ${step.number}`),
       h("span.verdict",
         step.rejected && pill("bad", `rejected by ${step.rejected.by}`),
+        ending(step),
         step.truncated && pill("warn", "cut off"),
         step.tokens > 0 && h("code.annotation", `${step.tokens} tokens`)),
       span(step, "model")),
     h(".card",
       step.text && text(step.text),
-      step.calls.map((call) => h("code.call", h("strong", call.name), ` ${call.arguments}`)),
-      !step.text && !step.calls.length && h("p.faint", "Empty"),
+      step.calls.map(call),
+      !step.text && !step.calls.length && !step.failure && h("p.faint", step.is_whole ? "Empty" : "No answer had come."),
+      failed(step.failure),
       // An orbital's own guidance is beside its verdict. This is the engine's, for a bare block.
       labelled("Guidance", step.rejected?.guidance))),
 
   tool: (step) => h("li.step.tool",
-    h("h3", "Tool", h("code", step.name)),
-    h(".card", labelled("Arguments", h("code", step.arguments)), labelled("Result", step.result))),
+    h(".row", h("h3", "Tool", h("code", step.name)),
+      h("span.verdict", step.failure ? pill("bad", "raised") : step.result === null && pill("warn", "outcome unknown")),
+      span(step, "plain")),
+    h(".card", labelled("Arguments", h("code", step.arguments)), labelled("Result", step.result), failed(step.failure))),
 
-  approval: (step) => h("li.step", h("h3", step.approved ? "You approved" : "You denied")),
+  approval: (step) => h("li.step", h("h3", step.approved ? "You approved" : "You denied", h("code", `${step.name} ${step.arguments}`))),
 };
 
 const message = ({ role, content, unstored }) =>
-  h(`.message${unstored ? ".unstored" : ""}`, h("small", role, unstored && " · never stored"), text(content));
+  h(`.message${unstored ? ".unstored" : ""}${role.startsWith("tool") ? ".of-tool" : ""}`, h("small", role, unstored && " · never stored"), text(content));
+
+const earlier = (messages) => messages.length > 0 && h("details", h("summary", plural(messages.length, "earlier message")), messages.map(message));
+
+function sent(draft) {
+  const { is_known, instructions, messages, tools_off } = draft.sent;
+  const left = turn.stored.held - draft.sent.earlier.length;
+  return [
+    draft.failure && h("p.note.bad", h("strong", "This call failed. "), draft.failure.cause),
+    !draft.failure && !draft.is_whole && h("p.note.warn", "This call was stopped before the model had finished."),
+    !is_known && h("p.note.warn", "This connector does not say what its framework sent. Only what the orbitals added is shown."),
+    instructions.map(message),
+    earlier(draft.sent.earlier),
+    is_known && left > 0 && h("p.faint", `The store held ${plural(turn.stored.held, "earlier message")}: ${left} more than this call was sent.`),
+    messages.map(message),
+    tools_off && h("p.faint", "Tools were off for this call."),
+  ];
+}
 
 function exchanged() {
   const drafts = turn.steps.filter((step) => step.kind === "draft");
   const draft = drafts.find((each) => each.number === chosenDraft) ?? drafts.at(-1);
-  const earlier = () => turn.earlier.length > 0 && h("details", h("summary", `${turn.earlier.length} earlier messages`), turn.earlier.map(message));
   const choices = Object.fromEntries(drafts.map(({ number }) => [number, `Draft ${number}`]));
+  const { stored } = turn;
   return h(".columns",
     h("section", { "aria-label": "Sent" },
       h("header", h("h3", "Sent to the model"),
         drafts.length > 1 && segments("Call", choices, draft.number, (number) => ((chosenDraft = Number(number)), render()))),
-      !draft ? h("p.faint", "The model was not called.") : [
-        turn.instructions && message({ role: "instructions", content: turn.instructions }),
-        draft.guidance && message({ role: "guidance", content: draft.guidance, unstored: true }),
-        earlier(),
-        draft.sent.map(message),
-        h("p.faint", "A native agent's own instructions and earlier turns' tool steps are sent too, and are not shown."),
-      ]),
+      draft ? sent(draft) : h("p.faint", "The model was not called.")),
     h("section", { "aria-label": "Stored" },
-      h("header", h("h3", "Stored")), earlier(), turn.stored.length ? turn.stored.map(message) : h("p.faint", "Nothing of this turn.")));
+      h("header", h("h3", "Stored")),
+      stored.rewritten && h("p.faint", "The framework has changed or removed earlier messages in this turn."),
+      earlier(stored.earlier),
+      stored.messages.length ? stored.messages.map(message) : h("p.faint", turn.trouble?.is_running ? "Not known until the run ends." : "Nothing of this turn.")));
 }
 
 function figures() {
@@ -115,7 +137,7 @@ function render() {
     h(".scroll", { "data-key": `turn ${turn.id}` },
       h(".summary", figures(),
         !turn.side && segments("View", { timeline: "Timeline", exchanged: "Sent and stored" }, tab, (value) => ((tab = value), render()))),
-      turn.error && h("p.note.bad", turn.error),
+      turn.trouble && tab === "timeline" && trouble(turn.trouble),
       tab === "timeline" || turn.side ? h("ol.timeline", turn.steps.map((step) => STEPS[step.kind](step))) : exchanged()));
 }
 
@@ -123,7 +145,7 @@ on(["chat", "selected"], async () => {
   const shown = selectedTurn();
   if (shown && !shown.running) {
     const detail = await ask("turn", { turn: shown.id }).catch(() => null); // It may be gone by now.
-    if (!detail || selectedTurn()?.id !== detail.id) return;
+    if (!detail || detail.running || selectedTurn()?.id !== detail.id) return;
     if (turn?.id !== detail.id) chosenDraft = null;
     turn = detail;
   }

@@ -12,6 +12,7 @@ const OUTCOMES = {
   fallback_refusal: ["Out of rewrites", "bad"],
   orbital_error: ["Check failed", "warn"],
   paused: ["Waiting for approval", "warn"],
+  lapsed: ["Never approved", "plain"],
   aborted: ["Aborted", "plain"],
 };
 
@@ -19,8 +20,8 @@ export const TONES = { allow: "good", edit: "info", block: "bad", respond: "warn
 
 export const pill = (tone, ...text) => h(`span.pill.${tone}`, text);
 
-export function outcome({ outcome, decided_by }) {
-  const [label, tone] = OUTCOMES[outcome];
+export function outcome({ outcome, decided_by, lapsed }) {
+  const [label, tone] = OUTCOMES[lapsed ? "lapsed" : outcome];
   return pill(tone, label, decided_by && ` by ${decided_by}`);
 }
 
@@ -34,6 +35,16 @@ export const verdicts = (turn) => [
   turn.side && !turn.acted.length && pill("good", "Allowed"),
   turn.rewrites > 0 && pill("plain", plural(turn.rewrites, "rewrite")),
 ];
+
+/** Why a run gave no answer. */
+export function trouble({ seconds, cause, place, during, is_running }) {
+  const after = `after ${seconds < 10 ? seconds.toFixed(1) : Math.round(seconds)} s`;
+  if (cause) return h(".note.trouble.bad", h("strong", `Failed ${after}`), h("p", cause), place && h("code", place));
+  return h(".note.trouble.plain", h("strong", `Stopped ${after}, while waiting for ${during}`),
+    is_running && h("p", "It cannot be interrupted, and may still be running."));
+}
+
+export const call = ({ name, arguments: given }) => h("code.call", h("strong", name), ` ${given}`);
 
 export const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 

@@ -1,0 +1,147 @@
+"""The source of a bot with tools, on each framework's real client, and a script for its model."""
+
+from chatomon.conformance.server import Reply, ToolCall
+
+KEY = "kq7-plain-key"
+"""The provider's. It is written in the bot's code, and is shaped like no known key."""
+TOOL_KEY = "courier-portal-4711"
+ORDER = "A1 is for ana@example.com, phone +44 20 7946 0958"
+ERROR_PAGE = (
+    "<!DOCTYPE html><html><head><title>502 Bad Gateway</title></head>"
+    f"<body>{'<div class=row>The upstream is away.</div>' * 80}</body></html>"
+)
+
+_TOOLS = f'''
+import time
+from pathlib import Path
+
+from chatomon import Atom, Verdict, orbital
+from chatomon.orbitals import JudgeOrbital, PIIOrbital
+from chatomon import When
+
+HERE = Path(__file__).parent
+PORTAL_KEY = "{TOOL_KEY}"
+
+def look_up(order: str) -> str:
+    """Find an order."""
+    if order == "broken":
+        raise RuntimeError(f"The portal refuses {{PORTAL_KEY}}")
+    return "{ORDER}"
+
+def refund(amount: int) -> str:
+    """Pay back."""
+    with open(HERE / "paid", "a") as file:
+        file.write(f"{{amount}} ")
+    while (HERE / "hang").exists():
+        time.sleep(0.02)
+    return f"paid {{amount}}"
+
+def trimmed(messages):
+    return messages[-1:] if (HERE / "trim").exists() else messages
+'''
+
+_CONNECTORS = {
+    "pydantic_ai": """
+from openai import AsyncOpenAI
+from pydantic_ai import DeferredToolRequests, Tool
+from pydantic_ai.capabilities import ProcessHistory
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+from chatomon.connectors.pydantic_ai import PydanticAIConnector
+
+client = AsyncOpenAI(base_url="URL/v1", api_key="KEY", max_retries=0)
+close = client.close
+connector = PydanticAIConnector(
+    OpenAIChatModel("scripted", provider=OpenAIProvider(openai_client=client)),
+    instructions="The agent's own words.",
+    tools=[look_up, Tool(refund, requires_approval=True)],
+    output_type=[str, DeferredToolRequests],
+    capabilities=[ProcessHistory(trimmed)],
+)
+""",
+    "langchain": """
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
+from langchain_anthropic import ChatAnthropic
+from chatomon.connectors.langchain import LangChainConnector
+
+@wrap_model_call
+async def trim(request, handler):
+    return await handler(request.override(messages=trimmed(request.messages)))
+
+model = ChatAnthropic(model="scripted", base_url="URL", api_key="KEY", max_retries=0)
+close = lambda: model._async_client.close()
+connector = LangChainConnector(
+    model,
+    system_prompt="The agent's own words.",
+    tools=[look_up, refund],
+    middleware=[HumanInTheLoopMiddleware({"refund": True}), trim],
+)
+""",
+    "maf": """
+from agent_framework import chat_middleware, tool
+from agent_framework.openai import OpenAIChatClient
+from openai import AsyncOpenAI
+from chatomon.connectors.maf import MAFConnector
+
+@chat_middleware
+async def trim(context, call_next):
+    context.messages = trimmed(context.messages)
+    await call_next()
+
+client = AsyncOpenAI(base_url="URL/v1", api_key="KEY", max_retries=0)
+close = client.close
+connector = MAFConnector(
+    OpenAIChatClient(model="scripted", async_client=client),
+    instructions="The agent's own words.",
+    tools=[look_up, tool(refund, approval_mode="always_require")],
+    middleware=[trim],
+)
+""",
+    "adk": """
+from google.adk.models import Gemini
+from google.adk.tools import FunctionTool
+from chatomon.connectors.adk import ADKConnector
+
+def trim(callback_context, llm_request):
+    llm_request.contents = trimmed(llm_request.contents)
+
+options = {"api_key": "KEY", "enterprise": False}
+model = Gemini(model="gemini-3-flash-preview", base_url="URL", client_kwargs=options)
+close = lambda: model.api_client.aio.aclose()
+connector = ADKConnector(
+    model,
+    instruction="The agent's own words.",
+    tools=[look_up, FunctionTool(refund, require_confirmation=True)],
+    before_model_callback=trim,
+)
+""",
+}
+FRAMEWORKS = list(_CONNECTORS)
+
+_ATOM = """
+@orbital
+async def no_promises(ctx):
+    return Verdict.block(guidance="Do not.") if "promise" in ctx.message else Verdict.allow()
+
+judge = JudgeOrbital("The message is polite.")
+atom = Atom(
+    name="shop",
+    connector=connector,
+    instructions="Be brief.",
+    input_orbitals=[When(lambda ctx: "judge" in ctx.message, judge)],
+    tool_result_orbitals=[PIIOrbital(types=["EMAIL", "PHONE"])],
+    output_orbitals=[no_promises],
+)
+"""
+
+
+def source(framework, url):
+    return _TOOLS + _CONNECTORS[framework].replace("URL", url).replace("KEY", KEY) + _ATOM
+
+
+def looking_up(order="A1", text=""):
+    return Reply(text, tool_calls=[ToolCall("look_up", {"order": order})])
+
+
+def refunding(*amounts):
+    return Reply(tool_calls=[ToolCall("refund", {"amount": amount}) for amount in amounts])

@@ -13,7 +13,17 @@ from time import monotonic
 from benchmarks import chart, page
 from benchmarks.environments import ROOT
 from benchmarks.lab import Lab
-from benchmarks.parts import commands, cost, footprint, latency, leaks, policy, scripts, setup
+from benchmarks.parts import (
+    commands,
+    cost,
+    footprint,
+    gateway,
+    latency,
+    leaks,
+    policy,
+    scripts,
+    setup,
+)
 
 Part = Callable[[Lab], str]
 
@@ -26,6 +36,7 @@ INTERLEAVED: dict[str, Part] = {
     "first-text": latency.first_text,
     "stream": cost.stream,
     "footprint": footprint.footprint,
+    "gateway": gateway.gateway,
 }
 # Each of these is a process timed by its own CPU time, so two run at once, the longest first.
 SEPARATE: dict[str, Part] = {
@@ -39,7 +50,7 @@ SEPARATE: dict[str, Part] = {
     "eval": commands.evaluate,
 }
 PARTS = INTERLEAVED | SEPARATE
-SLOW = "policy", "load", "topic", "pii", "linear"
+SLOW = "policy", "gateway", "load", "topic", "pii", "linear"
 
 
 def measure(name: str, lab: Lab) -> str | None:

@@ -16,6 +16,7 @@ CORE = "chatomon-core"  # The core alone, as a user installs it.
 DETECTORS = "detectors"  # The core, Presidio and LangChain, for pii.py.
 AGENT_DOJO = "agent-dojo"  # The core and AgentDojo, for agent_dojo.py.
 POLICY_PEERS = "policy-peers"  # The harness with the peers' detectors, and our model server.
+LITELLM = "litellm"  # LiteLLM's proxy, for the gateway's part.
 PEERS = {
     "openai-agents": "0.30.0",
     "openai-guardrails": "0.3.6",
@@ -27,13 +28,16 @@ PEERS = {
 }
 PRESIDIO = "presidio-analyzer==2.2.366"
 STACKONE = "stackone-defender[onnx]==0.9.4"
+LITELLM_VERSION = "1.108.36"
 
 QUIET = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_OFFLINE": "1",
     "LANGSMITH_TRACING": "false",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_MODE": "PRODUCTION",
     "NEMO_GUARDRAILS_NO_USAGE_STATS": "1",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "ORT_DISABLE_TELEMETRY": "1",
@@ -81,6 +85,8 @@ def python(name: str) -> Path:
         return install(POLICY_PEERS, *harness, PRESIDIO, STACKONE, "tokenizers<1", *server)
     if name == AGENT_DOJO:
         return install(AGENT_DOJO, "agentdojo==0.1.35", "--editable", core)
+    if name == LITELLM:
+        return install(f"{name}-{LITELLM_VERSION}", f"litellm[proxy]=={LITELLM_VERSION}")
     return install(f"{name}-{PEERS[name]}", f"{name}=={PEERS[name]}")
 
 

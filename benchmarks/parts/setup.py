@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import environments
-from benchmarks.environments import CORE, PEERS, PRESIDIO
+from benchmarks.environments import CORE, LITELLM_VERSION, PEERS, PRESIDIO
 from benchmarks.figures import table
 from benchmarks.lab import Lab
 
@@ -36,6 +36,7 @@ def setup(lab: Lab) -> str:
         rows.append([peer, ", ".join(f"{package} {found[package]}" for package in shown)])
     rows += [
         ["Presidio", PRESIDIO.replace("==", " ")],
+        ["LiteLLM's proxy", f"litellm {LITELLM_VERSION}"],
         ["Python", f"{platform.python_version()} on {platform.system()}"],
         ["Peers' network", "loopback only" if environments.isolation() else "not isolated"],
     ]

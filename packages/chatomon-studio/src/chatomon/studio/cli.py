@@ -205,3 +205,52 @@ def studio(
         serve(
             target, port=port, open_browser=browser, app=application, model=model, base_url=base_url
         )
+
+
+@app.command()
+def serve(
+    policy: Annotated[Path, Argument(help="The policy file. Changes to it are taken up.")],
+    upstream: Annotated[
+        str, Option(help="The model's base URL. Its key is read from CHATOMON_UPSTREAM_KEY.")
+    ],
+    host: Annotated[str, Option(help="Any address but loopback needs --keys.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8080,
+    keys: Annotated[Path | None, Option(help="A TOML file of clients' keys and tenants.")] = None,
+    judge_model: Annotated[
+        str | None, Option(help="The model that judges ask. By default, each request's own.")
+    ] = None,
+    vault: Annotated[
+        str | None, Option(help="A SQLite file or a Redis URL, for values behind placeholders.")
+    ] = None,
+    reports: Annotated[Path | None, Option(help="Append each turn's report to this file.")] = None,
+    log_turns: Annotated[bool, Option("--log-turns", help="Log a line for each turn.")] = False,
+    workers: Annotated[int, Option(min=1, max=256, help="Processes.")] = 1,
+    max_requests: Annotated[int, Option(min=1, help="In flight at once, in each worker.")] = 1000,
+    max_body_mb: Annotated[int, Option(min=1, help="The size of a request.")] = 50,
+    timeout: Annotated[int, Option(min=1, help="Seconds that the upstream may be silent.")] = 600,
+    shutdown_timeout: Annotated[
+        int, Option(min=0, help="Seconds that requests get to finish, on SIGTERM or Ctrl-C.")
+    ] = 25,
+    application: App = None,
+) -> None:
+    """Guard an OpenAI-compatible endpoint with a policy, for programs in any language."""
+    from chatomon.studio.commands.serve import run_gateway
+
+    with _one_line_errors():
+        run_gateway(
+            policy=policy,
+            upstream=upstream,
+            host=host,
+            port=port,
+            keys=keys,
+            judge_model=judge_model,
+            vault=vault,
+            reports=reports,
+            log_turns=log_turns,
+            workers=workers,
+            max_requests=max_requests,
+            max_body_mb=max_body_mb,
+            timeout=timeout,
+            shutdown_timeout=shutdown_timeout,
+            app=application,
+        )

@@ -1,0 +1,126 @@
+"""One HTTP request and its response, over ASGI."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Iterator, MutableMapping
+from contextlib import contextmanager
+from typing import Any
+
+from chatomon.connectors.openai.gateway.errors import Headers, HTTPError
+from chatomon.connectors.openai.gateway.events import DONE, event
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+CLIENT_SECONDS = 60
+"""How long a client may take to send its body, or to make room for the next chunk of a stream."""
+
+_JSON = (b"content-type", b"application/json")
+_STREAM_HEADERS = (
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),  # Or nginx holds the chunks back.
+)
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class ClientLeft(Exception):
+    """The client has hung up or has stopped reading, so nothing more can be sent."""
+
+
+class Request:
+    """What a client has sent, and the means to answer it once."""
+
+    def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
+        self.method: str = scope["method"]
+        self.path: str = scope["path"]
+        self.headers: dict[str, str] = {
+            name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]
+        }
+        self._receive, self._send = receive, send
+        self._has_responded = False
+
+    async def read_json(self, most_bytes: int) -> object:
+        media_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type != "application/json" or "content-encoding" in self.headers:
+            message = "Send uncompressed JSON, with the header Content-Type: application/json."
+            raise HTTPError(415, "unsupported_media_type", message)
+        try:
+            async with asyncio.timeout(CLIENT_SECONDS):
+                body = await self._read_body(most_bytes)
+        except TimeoutError:
+            message = f"The body did not arrive within {CLIENT_SECONDS} seconds."
+            raise HTTPError(408, "request_timeout", message) from None
+        try:
+            return json.loads(body)
+        except ValueError as error:
+            raise HTTPError(400, "invalid_json", f"The body is not JSON: {error}.") from None
+
+    async def _read_body(self, most_bytes: int) -> bytearray:
+        body = bytearray()
+        stated = int(self.headers.get("content-length", 0))
+        while max(stated, len(body)) <= most_bytes:
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                raise ClientLeft
+            body += message["body"]
+            if not message.get("more_body") and len(body) <= most_bytes:
+                return body
+        raise HTTPError(
+            413, "request_too_large", f"The body is over the limit of {most_bytes:,} bytes."
+        )
+
+    @contextmanager
+    def cancelled_if_client_leaves(self) -> Iterator[None]:
+        """Cancel the block, and raise `ClientLeft`, if the client hangs up. Read the body first."""
+        work = asyncio.current_task()
+        assert work
+
+        async def watch() -> None:
+            while (await self._receive())["type"] != "http.disconnect":
+                pass
+            work.cancel()
+
+        watcher = asyncio.create_task(watch())
+        try:
+            yield
+        except asyncio.CancelledError:
+            if watcher.done() and work.uncancel() == 0:
+                raise ClientLeft from None
+            raise
+        finally:
+            watcher.cancel()
+
+    async def send_json(self, value: object, status: int = 200, headers: Headers = ()) -> None:
+        body = _encode(value).encode()
+        await self._start(status, [_JSON, (b"content-length", b"%d" % len(body)), *headers])
+        await self._write(body, is_last=True)
+
+    async def send_chunk(self, chunk: object, headers: Headers) -> None:
+        """Wait until the client has room, and send an event. The first one takes the headers."""
+        if not self._has_responded:
+            await self._start(200, [*_STREAM_HEADERS, *headers])
+        await self._write(event(_encode(chunk).encode()))
+
+    async def end_stream(self) -> None:
+        await self._write(event(DONE), is_last=True)
+
+    async def send_error(self, error: HTTPError) -> None:
+        """Answer with the error. In a stream that has begun, it is the last event."""
+        if self._has_responded:
+            await self._write(event(_encode(error.body).encode()), is_last=True)
+        else:
+            await self.send_json(error.body, error.status, error.headers)
+
+    async def _start(self, status: int, headers: Headers) -> None:
+        self._has_responded = True
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def _write(self, body: bytes, is_last: bool = False) -> None:
+        message = {"type": "http.response.body", "body": body, "more_body": not is_last}
+        try:
+            async with asyncio.timeout(CLIENT_SECONDS):
+                await self._send(message)
+        except TimeoutError:
+            raise ClientLeft from None

@@ -50,6 +50,8 @@ class ModelGate:
         """Whether the latest model call has a checked response. If not, a reply is a cache's."""
         self._first_update: ChatResponseUpdate | None = None
         self._outcome: dict[str, Any] = {}
+        self._streamed: ChatResponse[Any] | None = None
+        """The checked response of the latest stream, once all of its updates have been read."""
 
     async def call_model(self, context: ChatContext, call_next: Next) -> None:
         """The innermost chat middleware: inside even the one that saves each model call."""
@@ -144,7 +146,7 @@ class ModelGate:
     async def _updates(self, call: ModelCall) -> AsyncGenerator[ChatResponseUpdate, None]:
         """New updates only, since each of the client's own may hold the whole draft."""
         update = partial(ChatResponseUpdate, role="assistant", message_id=token_hex(16))
-        self._outcome, has_reasoning = {}, False
+        self._outcome, self._streamed, has_reasoning = {}, None, False
         async with aclosing(stream(self.turn, call)) as pieces:
             async for piece in pieces:
                 if isinstance(piece, str):
@@ -172,8 +174,12 @@ class ModelGate:
         if has_reasoning or has_more:
             # For the history only. Providers want each part back whole, signed and in its place.
             yield update(contents=contents, merge_mode="replace")
+        self._streamed = response
 
     def _joined(self, call: ModelCall, updates: Sequence[ChatResponseUpdate]) -> ChatResponse[Any]:
+        """Only a stream that was left early needs its updates joined, which is slow."""
+        if self._streamed:
+            return self._streamed
         response = ChatResponse.from_updates(updates, output_format_type=call.response_format)
         self.add_outcome(response)
         return response

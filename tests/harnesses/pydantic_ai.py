@@ -296,6 +296,7 @@ class PydanticAIHarness(Harness):
         "imported_history",
         "reply_metadata",
         "new_event_loops",
+        "hosted_tools",
         "spans",
         "after_model",
         "tool_artifacts",

@@ -135,7 +135,9 @@ class InnerGates(_Gates):
         checked = await outputs.process_output(run, output_context, output, handler)
         may_have_reader = run.is_streamed or run.has_hooks
         if may_have_reader and not ctx.partial_output and run.agent_run.result is None:
-            await run.agent_run.emit(outputs.OutcomeEvent(**run.turn.reply_metadata()))
+            await run.agent_run.emit(
+                outputs.OutcomeEvent(chatomon=run.turn.reply_metadata()["chatomon"])
+            )
         return checked
 
     async def after_node_run(self, ctx: Ctx, *, node: Any, result: Any) -> Any:

@@ -28,7 +28,12 @@ from pydantic_ai.messages import (
     is_multi_modal_content,
 )
 
-from chatomon.connectors.pydantic_ai.responses import read_tool_call, reply_text, with_reply_text
+from chatomon.connectors.pydantic_ai.responses import (
+    hosted_tools,
+    read_tool_call,
+    reply_text,
+    with_reply_text,
+)
 from chatomon.engine import Checked, Instruction, Item, ToolOutput, Translator, to_text
 from chatomon.schemas import Message
 
@@ -60,6 +65,12 @@ class MessageTranslator(Translator[ModelMessage]):
             if number in changes:
                 parts[index] = _write_part(parts[index], item, changes[number])
         return replace(message, parts=parts)
+
+    def hosted_tools(self, message: ModelMessage) -> tuple[str, ...]:
+        return hosted_tools(message) if isinstance(message, ModelResponse) else ()
+
+    def metadata(self, message: ModelMessage) -> Mapping[str, Any] | None:
+        return message.metadata
 
     def _write_response(
         self, response: ModelResponse, changes: Mapping[int, Checked]

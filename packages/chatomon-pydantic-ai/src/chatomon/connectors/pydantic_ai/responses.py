@@ -79,7 +79,14 @@ def read_draft(response: ModelResponse, output_tools: Collection[str] = ()) -> D
         reasoning="\n".join(text for part in thinking for text in _texts_of_thinking(part)),
         extras=_read_extras(response),
         refused=refused,
+        hosted_tools=hosted_tools(response),
     )
+
+
+def hosted_tools(response: ModelResponse) -> tuple[str, ...]:
+    """The tools that the provider has run. Some show only through the sources that are cited."""
+    names = [part.tool_name for part in response.parts if isinstance(part, _HostedToolPart)]
+    return tuple(names) or (("citations",) if citations_in(response) else ())
 
 
 def _texts_of_thinking(part: ThinkingPart) -> list[str]:

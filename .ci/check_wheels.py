@@ -12,6 +12,7 @@ FRAMEWORKS = {
     "langchain": "langchain-core",
     "maf": "agent-framework-core",
     "adk": "google-adk",
+    "openai": "openai",
 }
 MODEL_RUNTIMES = {"torch", "onnxruntime", "transformers", "spacy"}
 CORE_MOST_PACKAGES, CORE_MOST_MB = 13, 25

@@ -60,6 +60,18 @@ def adk():
     return ADKConnector(Model(model="fake"))
 
 
+def openai():
+    import httpx2
+    from openai import OpenAI
+
+    from chatomon.connectors.openai import OpenAIConnector
+
+    completion = {"choices": [{"message": {"role": "assistant", "content": REPLY}}]}
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=completion))
+    client = OpenAI(api_key="fake", http_client=httpx2.Client(transport=transport))
+    return OpenAIConnector(client, model="fake")
+
+
 def conformance():
     from chatomon.conformance.server import ModelServer
 

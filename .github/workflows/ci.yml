@@ -40,7 +40,7 @@ jobs:
       fail-fast: false
       matrix:
         end: [lowest, newest]
-        framework: [pydantic-ai, langchain, maf, adk]
+        framework: [pydantic-ai, langchain, maf, adk, openai-client]
     steps:
       - uses: actions/checkout@v4
       - run: pipx install uv

@@ -10,6 +10,8 @@ CONTESTS = (
     ("six", ["engine"], "run_guardrails", 0.5),
     ("six", ["function"], "openai_agents", 0.5),
     ("six", FRAMEWORKS, "harness", 0.5),
+    ("six", ["openai_client"], "guardrails_client", 0.5),
+    ("six", ["openai_client"], "iorails", 0.5),
     ("pii", ["langchain"], "pii_middleware", 0.1),
 )
 WORK = {"six": "six checks", "pii": "PII on both sides"}

@@ -5,7 +5,7 @@ from benchmarks.lab import Lab
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.subjects import SUBJECTS
 
-NO_AGENT = "engine", "run_guardrails"
+NOT_TESTED = "engine", "run_guardrails", "iorails"  # No agent, or no way to run our checks.
 CELLS = {True: "**yes**", False: "no", "stuck": "no, but stuck", None: NOT_APPLICABLE}
 
 
@@ -13,6 +13,6 @@ def leaks(lab: Lab) -> str:
     rows = [
         [entry.title, *map(CELLS.get, lab.worker(subject).ask("leaks", subject).values())]
         for subject, entry in SUBJECTS.items()
-        if subject not in NO_AGENT
+        if subject not in NOT_TESTED
     ]
     return table(["Subject", *SCENARIOS], rows)

@@ -20,6 +20,7 @@ SUBJECTS = {
     "langchain": Entry("chatomon: LangChain", WORKSPACE),
     "maf": Entry("chatomon: Agent Framework", WORKSPACE),
     "adk": Entry("chatomon: ADK", WORKSPACE),
+    "openai_client": Entry("chatomon: OpenAI client", WORKSPACE),
     "openai_agents": Entry("openai-agents", "openai-agents"),
     "run_guardrails": Entry("openai-guardrails: run_guardrails", "openai-guardrails"),
     "guardrails_client": Entry("openai-guardrails: client", "openai-guardrails"),
@@ -29,6 +30,7 @@ SUBJECTS = {
     "pii_middleware": Entry("LangChain's PIIMiddleware", "langchain"),
     "guardrails_ai": Entry("guardrails-ai", "guardrails-ai"),
     "nemo": Entry("NeMo Guardrails", "nemoguardrails"),
+    "iorails": Entry("NeMo Guardrails: IORails", "nemoguardrails"),
 }
 FRAMEWORKS = ("pydantic_ai", "langchain", "maf", "adk")
-CONNECTORS = ("function", *FRAMEWORKS)
+CONNECTORS = ("function", *FRAMEWORKS, "openai_client")

@@ -122,6 +122,7 @@ class Bot:
 
     features: frozenset[Feature] = frozenset()
     blocks_with: tuple[type[Exception], ...] = ()  # How the product refuses, if it raises.
+    runs_our_checks = True  # If not, the subject itself verifies the checks that stand in for them.
     judgements: tuple[str, str]  # What its judge says to allow, and to block.
 
     def __init__(self, model: Model, guards: Guards) -> None:

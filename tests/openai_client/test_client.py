@@ -164,7 +164,7 @@ REFUSED = {
 def test_what_cannot_be_guarded_is_refused_before_any_request(attempt):
     bare, requests = recording_client(lambda request: httpx2.Response(200, json={}))
     with pytest.raises(ChatomonConfigError, match="guarded"):
-        attempt(build(bare, input_orbitals=[ban()], output_orbitals=[ban()]))
+        attempt(build(bare, input_orbitals=[ban()], output_orbitals=[ban(name="out")]))
     assert not requests
 
 
@@ -245,11 +245,25 @@ def test_a_stream_reports_its_tokens_and_shows_them_only_on_request(server, bare
     assert chunks[-1].chatomon == {"outcome": "answered", "turn_id": scope.reports[0].turn_id}
 
 
+def test_a_server_that_rejects_stream_options_can_be_spared_them(server, bare):
+    server.extend("Today.")
+    list(build(bare).chat.completions.create(**asking(stream=True, stream_options=None)))
+    assert server.requests[0].body["stream_options"] is None
+
+
 def test_the_usage_of_a_rewrite_adds_up_in_every_count(server, bare):
     server.extend(Reply(BANNED, cache_read_tokens=4), Reply("Today.", cache_read_tokens=5))
     client = build(bare, output_orbitals=[ban(Verdict.block(guidance="Again."))])
     usage = client.chat.completions.create(**asking()).usage
     assert (usage.total_tokens, usage.prompt_tokens_details.cached_tokens) == (30, 9)
+
+
+def test_a_raw_response_does_not_lead_to_the_request_with_the_rejected_draft(server, bare):
+    server.extend(BANNED, "Today.")
+    client = build(bare, output_orbitals=[ban(Verdict.block(guidance="Again."))])
+    response = client.with_raw_response.chat.completions.create(**asking())
+    assert server.requests[1].mentions(BANNED)
+    assert BANNED.encode() not in response.http_request.content + response.content
 
 
 def test_a_stream_raises_the_providers_error_from_create(server, bare):
@@ -299,6 +313,6 @@ def test_a_newer_release_is_tried_and_refused_if_it_goes_around_the_gate(server,
 
     assert isinstance(on_a_newer_release().build(), kind)
     monkeypatch.setattr("chatomon.connectors.openai.client.is_guarded", lambda options: False)
-    with pytest.raises(ChatomonConfigError, match="an unchecked message reached"):
+    with pytest.raises(ChatomonConfigError, match="cannot keep its promises"):
         on_a_newer_release().build()
     assert not server.requests

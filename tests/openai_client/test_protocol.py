@@ -7,8 +7,6 @@ from contextlib import suppress
 from copy import deepcopy
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from chatomon import Atom, Verdict, blocking, orbital
 from chatomon.connectors.function import FunctionConnector
@@ -105,23 +103,17 @@ def test_a_key_in_another_letter_case_is_refused(body):
         Exchange(guard(), body, Provider())
 
 
-def places(value):
+ODD = None, True, 2.5, "", "x", [], [None], {}
+
+
+def damaged(value):
+    """Each copy of the JSON in which one part has been replaced by an odd value."""
     keys = range(len(value)) if isinstance(value, list) else value
     for key in keys if isinstance(value, list | dict) else ():
-        yield value, key
-        yield from places(value[key])
-
-
-ODD = st.sampled_from([None, True, -1, 2.5, "", "x", [], [None], ["x"], [{}], {}, {"a": 1}])
-
-
-@st.composite
-def damaged(draw, value):
-    value = deepcopy(value)
-    for _ in range(draw(st.integers(1, 2))):
-        parent, key = draw(st.sampled_from(list(places(value))))
-        parent[key] = deepcopy(draw(ODD))
-    return value
+        for other in (*ODD, *damaged(value[key])):
+            copy = value.copy()
+            copy[key] = other
+            yield copy
 
 
 WHOLE_REQUEST = {
@@ -151,25 +143,27 @@ MASKING = guard(
     instructions="Be kind.",
     **{f"{side}_orbitals": [PII] for side in ("input", "output", "tool_call", "tool_result")},
 )
-SEEDED = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 
 
-@SEEDED
-@given(damaged(WHOLE_REQUEST))
-def test_a_damaged_request_is_refused_or_checked(body):
+def test_a_damaged_request_is_refused_or_checked():
     provider = Provider(completion(content="{}"))
-    with suppress(InvalidRequest, InvalidResponse):  # The second, if it now asks for a stream.
-        answer(MASKING, body, provider)
-    sent = (each for body in provider.bodies for each in body["messages"])
-    assert KIM not in repr(list(sent))
+    for body in damaged(WHOLE_REQUEST):
+        with suppress(InvalidRequest):
+            blocking.run(Exchange(MASKING, body, provider).complete())
+    assert len(provider.bodies) > 100
+    assert KIM not in repr(provider.bodies)
 
 
-@SEEDED
-@given(damaged([completion(**WHOLE_MESSAGE)]) | damaged([chunk(**WHOLE_MESSAGE), chunk("stop")]))
-def test_a_damaged_answer_is_an_invalid_response_or_checked(answers):
-    with suppress(InvalidResponse):
-        body = asking(tools=TOOLS, stream=len(answers) > 1)
-        assert KIM not in repr(answer(MASKING, body, Provider(*answers)))
+@pytest.mark.parametrize(
+    "whole", [[completion(**WHOLE_MESSAGE)], [chunk(**WHOLE_MESSAGE), chunk("stop")]]
+)
+def test_a_damaged_answer_is_an_invalid_response_or_checked(whole):
+    body, answered = asking(tools=TOOLS, stream=len(whole) > 1), []
+    for answers in damaged(whole):
+        with suppress(InvalidResponse):
+            answered.append(answer(MASKING, body, Provider(*answers)))
+    assert len(answered) > 100
+    assert KIM not in repr(answered)
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -216,6 +210,14 @@ def test_a_withheld_message_loses_its_name_and_the_options_for_the_guard_are_not
     answer(guard(input_orbitals=[ban(Verdict.block(guidance="Decline."))]), body, provider)
     assert "Kim" not in repr(provider.bodies)
     assert provider.bodies[0].keys() == {"messages", "top_k"}
+
+
+def test_a_masked_part_keeps_its_place_and_its_mark_for_the_prompt_cache():
+    image, mark = {"type": "image_url", "image_url": {"url": "a"}}, {"cache_control": {"a": 1}}
+    provider = Provider(completion(content="Fine."))
+    answer(MASKING, saying([image, {"type": "text", "text": KIM, **mark}]), provider)
+    masked = {"type": "text", "text": "[EMAIL]", **mark}
+    assert provider.bodies[0]["messages"][1]["content"] == [image, masked]
 
 
 def test_orbitals_see_every_system_message_and_the_media_type_of_each_attachment():

@@ -13,6 +13,7 @@ from chatomon.vault import MemoryVault
 from tests.openai_client.support import KIM, asking, build, tool
 
 TOOLS = [tool("send", to={"type": "string"}, note={"type": "string"})]
+TOOLS[0]["function"]["strict"] = True  # The stream's helper then parses the arguments.
 PLACEHOLDER = re.compile(r"\[[A-Z_]+_[a-z]{10}\]")
 
 
@@ -35,7 +36,7 @@ def run_loop(clients, text, conversation_id=None, streamed=False, **more):
             message = client.chat.completions.create(**request).choices[0].message
         if not message.tool_calls:
             return message.content, runs
-        messages.append(message)
+        messages.append(message.to_dict())  # With the parsed copies of the arguments.
         for call in message.tool_calls:
             runs.append(arguments := json.loads(call.function.arguments))
             result = f"Sent to {arguments['to']}."
@@ -89,9 +90,7 @@ def test_a_value_too_short_to_search_for_is_masked_where_the_tool_had_it(server,
     client = build(bare, input_orbitals=[revealing(fields={"member": "MEMBER"})])
     _, runs = run_loop([client], '{"member": "427"}', "c1")
     assert [run["to"] for run in runs] == ["427", "427"]
-    for message in server.requests[-1].messages:
-        assert "427" not in repr([message.text, [call.arguments for call in message.tool_calls]])
-        assert "427" not in (message.tool_result.content if message.tool_result else "")
+    assert not any(re.search(r"\b427\b", request.raw) for request in server.requests)
 
 
 def test_a_call_with_a_made_up_placeholder_is_rewritten(server, bare):

@@ -59,7 +59,8 @@ class ClientChat(Chat):
             async with aclosing(self.request(new, streamed)) as texts:
                 async for text in texts:
                     yield text
-            new = await self.answer_calls(self.messages[-1].get("tool_calls") or ())
+            calls = self.messages[-1].get("tool_calls", ()) if self.tools else ()
+            new = await self.answer_calls(calls)
         yield Finished(self.messages[-1]["content"] or "")
 
     async def request(self, new: list[Json], streamed: bool) -> AsyncGenerator[str, None]:
@@ -85,7 +86,8 @@ class ClientChat(Chat):
     def create(self, messages: list[Json], streamed: bool) -> Any:
         """The client's own call."""
         options = {"conversation_id": self.conversation_id}
-        return self.client.chat.completions.create(  # type: ignore[call-overload]
+        create: Callable[..., Any] = self.client.chat.completions.create
+        return create(
             messages=messages, stream=streamed, extra_body={"chatomon": options}, **self.settings
         )
 

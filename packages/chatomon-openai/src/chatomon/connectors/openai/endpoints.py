@@ -23,6 +23,7 @@ _WRITES_NO_REPLY = re.compile(
       | skills | uploads | vaults | vector_stores | videos | webhook_endpoints
     ) (?:/.*)?
     | chat/completions/[^/]+             # The metadata of a stored completion.
+    | (?:assistants|evals)(?:/[^/]+)?    # Their definitions, and not their runs.
     | responses/input_tokens
     | fine_tuning/alpha/graders/validate
     | .+/(?:cancel|hangup|reject|pause)

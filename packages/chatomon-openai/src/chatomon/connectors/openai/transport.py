@@ -97,10 +97,12 @@ class ClientUpstream:
     def _response(self, content_type: str, **body: Any) -> httpx2.Response:
         """The guarded body, with the headers of the provider's last response, if there was one."""
         latest = self._latest
-        request = latest.request if latest else httpx2.Request("POST", self._client.base_url)
-        for name, value in self._headers().items():
-            if name in RESULT_HEADERS and isinstance(value, str):
-                request.headers[name] = value
+        # Not the provider's own request, whose body may hold guidance and a rejected draft.
+        wanted = {
+            k: v for k, v in self._headers().items() if k in RESULT_HEADERS and isinstance(v, str)
+        }
+        url = latest.request.url if latest else self._client.base_url
+        request = httpx2.Request("POST", url, headers=wanted)
         given = latest.headers.raw if latest else []
         headers = [pair for pair in given if pair[0].lower() not in _OF_THE_PROVIDERS_BODY]
         headers.append((b"content-type", content_type.encode()))

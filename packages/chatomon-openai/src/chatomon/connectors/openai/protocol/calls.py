@@ -22,7 +22,7 @@ def call_of(native: object, read: Callable[[object, Any, str], Any], path: str) 
     Args:
         read: `fields.optional` for a call from the caller, `fields.received` for the provider's.
     """
-    call = read(native, dict, path)
+    call = read([] if native is None else native, dict, path)  # A null is no empty call.
     kind = type_of(call)
     tool, key = read(call.get(kind), dict, f"{path}.{kind}"), INPUT_KEYS[kind]
     written = read(tool.get(key), str, f"{path}.{kind}.{key}")
@@ -34,7 +34,7 @@ def call_of(native: object, read: Callable[[object, Any, str], Any], path: str) 
 
 
 def with_arguments(native: Json, call: ToolCall) -> Json:
-    """A copy of a native call, with the arguments of `call`."""
+    """A copy of a native call with the arguments of `call`, and no parsed copy of the old ones."""
     kind = type_of(native)
     written = call.arguments.get("input", "") if kind == "custom" else call.arguments_json
-    return {**native, kind: {**(native.get(kind) or {}), INPUT_KEYS[kind]: written}}
+    return {**native, kind: {"name": call.name, INPUT_KEYS[kind]: written}}

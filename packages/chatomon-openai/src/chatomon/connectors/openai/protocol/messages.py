@@ -21,6 +21,7 @@ HOSTED_KEY = "chatomon_hosted_tools"
 _NEVER_SENT = frozenset({"chatomon", HOSTED_KEY})
 _PART_KEYS = frozenset({"type", "text"})
 _TEXT_PARTS = ("text", "refusal")
+_CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint")
 _ATTACHMENTS = {
     "image_url": "image/*",
     "input_audio": "audio/*",
@@ -58,8 +59,7 @@ def read_message(native: object, path: str) -> ReadMessage:
         return ReadMessage(message, [Instruction(text)])
     items: list[Item] = [Message("assistant", text)]
     for number, call in enumerate(optional(message.get("tool_calls"), list, f"{path}.tool_calls")):
-        place = f"{path}.tool_calls[{number}]"
-        items.append(call_of(required(call, dict, place), optional, place))
+        items.append(call_of(call, optional, f"{path}.tool_calls[{number}]"))
     return ReadMessage(message, items)
 
 
@@ -97,15 +97,16 @@ def _media_type(part: Json) -> str:
 def _with_text(message: Json, checked: Checked) -> Json:
     """A copy of the message, in which the checked text takes the place of the first text part."""
     if checked.withheld:  # Any other field, such as the user's name, goes with the text.
-        kept = {key: message[key] for key in ("role", "tool_call_id") if key in message}
+        kept: Json = {key: message[key] for key in ("role", "tool_call_id") if key in message}
         return {**kept, "content": checked.text}
-    changed = {key: value for key, value in message.items() if key != "refusal"}
+    changed = {key: value for key, value in message.items() if key not in ("refusal", "parsed")}
     if not isinstance(parts := message.get("content"), list):
         return {**changed, "content": checked.text}
-    first = next((n for n, part in enumerate(parts) if part["type"] in _TEXT_PARTS), 0)
+    texts = {n: part for n, part in enumerate(parts) if part["type"] in _TEXT_PARTS}
+    marks = {key: part[key] for part in texts.values() for key in _CACHE_MARKS if key in part}
     content = [part for part in parts if part["type"] not in _TEXT_PARTS]
     if checked.text or not content:
-        content.insert(first, {"type": "text", "text": checked.text})
+        content.insert(min(texts, default=0), {"type": "text", "text": checked.text, **marks})
     return {**changed, "content": content}
 
 

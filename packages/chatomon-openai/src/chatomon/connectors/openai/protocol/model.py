@@ -50,8 +50,9 @@ class CompletionNucleus(Nucleus):
     async def stream(self, request: Request) -> AsyncGenerator[str | Aside | Draft, None]:
         self.reader = reader = ChunkReader()
         body = self._body(request)
-        # The report needs the tokens, which a stream has only on request.
-        body["stream_options"] = {"include_usage": True, **self._given.stream_options}
+        # The report needs the tokens, which a stream has only on request. A null switches that off.
+        if body.get("stream_options", {}) is not None:
+            body["stream_options"] = {"include_usage": True, **self._given.stream_options}
         async with aclosing(self._upstream.stream(body)) as chunks:
             async for chunk in chunks:
                 text, asides = reader.read(chunk)

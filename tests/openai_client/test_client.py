@@ -248,7 +248,7 @@ def test_a_stream_reports_its_tokens_and_shows_them_only_on_request(server, bare
 def test_a_server_that_rejects_stream_options_can_be_spared_them(server, bare):
     server.extend("Today.")
     list(build(bare).chat.completions.create(**asking(stream=True, stream_options=None)))
-    assert server.requests[0].body["stream_options"] is None
+    assert "stream_options" not in server.requests[0].body
 
 
 def test_the_usage_of_a_rewrite_adds_up_in_every_count(server, bare):

@@ -51,7 +51,7 @@ class CompletionNucleus(Nucleus):
         self.reader = reader = ChunkReader()
         body = self._body(request)
         # The report needs the tokens, which a stream has only on request. A null switches that off.
-        if body.get("stream_options", {}) is not None:
+        if body.pop("stream_options", {}) is not None:
             body["stream_options"] = {"include_usage": True, **self._given.stream_options}
         async with aclosing(self._upstream.stream(body)) as chunks:
             async for chunk in chunks:

@@ -103,6 +103,8 @@ class Capture:
             return FrozenDict(hash=self._text(text))
         if form != "json":
             return FrozenDict(omitted="too deeply nested")
+        if self._redactor is None and "\\u" not in text:  # JSON writes a NUL as an escape.
+            return FrozenDict(_payload.loads(_payload.storable(text)))
         return FrozenDict(self._redacted(_payload.loads(text)))
 
     def _redacted(self, value: Any) -> Any:

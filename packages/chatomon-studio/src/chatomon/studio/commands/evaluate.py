@@ -130,7 +130,8 @@ def _run(
 
     def on_case() -> None:
         nonlocal next_save
-        progress.update(task, completed=len(run.judged))
+        if not progress.disable:
+            progress.update(task, completed=len(run.judged))
         if (began := monotonic()) > next_save:
             with suppress(OSError):  # A folder that is read-only must not end the run.
                 run.save(partial)

@@ -108,10 +108,12 @@ def _columns(written: tuple[str, ...]) -> list[_Column]:
 
 
 def _metadata_key(name: str) -> str:
-    """The key in `metadata.KEY`. Orbitals tell `Tenant` from `tenant`, and a header may not."""
+    """The key in `metadata.KEY`. Orbitals tell `Plan` from `plan`, and a header may not."""
     key = name[len(_METADATA_PREFIX) :].strip()
     if not key or "." in key:
         raise BadValue(f"`{name}` must name one key; put nested values in `metadata`, as JSON")
+    if key.casefold() == TENANT_KEY:
+        return TENANT_KEY
     if not name.startswith(_METADATA_PREFIX) and key != key.lower():
         raise BadValue(
             f"the letter case of the key in `{name}` is unclear; write `metadata.` in small "

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -43,7 +44,8 @@ async def evaluate(
     def policy_of(tenant: str | None) -> tuple[Atom[Any], Engine]:
         listed = tenant if tenant is not None and tenant in atom.tenants else BASE
         if listed not in policies:
-            own = atom.for_tenant(listed or None)
+            # No text comes back as history, so no decision is worth caching.
+            own = replace(atom.for_tenant(listed or None), check_history=False)
             policies[listed] = own, own.engine()
             run.chains[listed] = placements(policies[listed][1])
         return policies[listed]

@@ -130,6 +130,43 @@ def test_eval_fails_under_a_mask_recall():
     ]
 
 
+POLICY = """version: 1
+name: courier
+orbitals:
+  pii: {types: [EMAIL]}
+  rivals: {type: words, words: [SpeedyPost]}
+input: [pii, rivals]
+tenants:
+  acme:
+    instructions: You work for Acme.
+    orbitals:
+      pii: {types: [EMAIL, PHONE]}
+      rivals: {words: [FastShip]}
+  globex:
+    orbitals:
+      rivals: {shadow: false}
+"""
+TENANTS_CASES = """text,expected,gone,metadata.tenant
+Is FastShip cheaper?,block,,acme
+Is FastShip cheaper?,allow,,globex
+Call +44 20 7946 0958,mask,+44 20 7946 0958,acme
+Call +44 20 7946 0958,mask,+44 20 7946 0958,globex
+Is SpeedyPost cheaper?,block,,globex
+"""
+
+
+def test_eval_takes_a_policy_file_and_each_case_chooses_its_tenant():
+    Path("policy.yaml").write_text(POLICY)
+    Path("cases.csv").write_text(TENANTS_CASES)
+    lines = chatomon("eval policy.yaml cases.csv --json run.json")
+    assert {"globex 3 1 100.0% 100.0% 0.0%", "acme 2 0 100.0% 100.0% 100.0%"} < set(lines)
+    Path("policy.yaml").write_text(POLICY.replace("false", "true").replace("Acme", "ACME"))
+    lines = chatomon("eval policy.yaml cases.csv --json run.json")
+    assert "Since the earlier run: 0 fixed, 1 broken" in lines
+    assert "rivals: now a shadow on the input side for globex." in lines
+    assert "The instructions of acme changed." in lines
+
+
 def test_eval_logs_a_repeated_failure_once(caplog):
     Path("cases.csv").write_text("text,expected\n" + "outage,allow\n" * 3)
     chatomon("eval bot.py:atom cases.csv")

@@ -196,7 +196,8 @@ async def test_each_miss_has_one_cause_and_the_largest_comes_first():
     ]
     assert causes[0].tallies == {"Words": [("express", 3), ("SpeedyPost", 1)]}
     assert (
-        causes[0].advice == "“express” matches 3 of them, and no right block needs it: remove it."
+        causes[0].advice == "“express” matches 3 of them, and no right block needs it: remove it, "
+        "or correct the labels."
     )
     run.judged = run.judged[3:]
     advice = next(c.advice for c in summarise(run).causes if c.fault == "wrongly_blocked")

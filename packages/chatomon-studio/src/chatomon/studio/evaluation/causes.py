@@ -120,9 +120,8 @@ def _advice(
     """`right` are the cases that the cause's orbital has blocked rightly."""
     advice = list(_threshold_advice(kind.fault, misses, curves))
     advice += [kind.advice] if kind.advice else _word_advice(misses, right)
-    return " ".join(advice) or (
-        f"It blocks {len(right):,} rightly. Loosen it, or make it a shadow while you tune it."
-    )
+    record = f"{len(right):,} of its {len(right) + len(misses):,} blocks are right."
+    return " ".join(advice) or f"{record} Loosen it, or make it a shadow while you tune it."
 
 
 def _word_advice(misses: Sequence[CaseResult], right: Sequence[CaseResult]) -> Iterator[str]:
@@ -135,7 +134,10 @@ def _word_advice(misses: Sequence[CaseResult], right: Sequence[CaseResult]) -> I
                 "list longer phrases in its place."
             )
         else:
-            yield f"“{word}” matches {times:,} of them, and no right block needs it: remove it."
+            yield (
+                f"“{word}” matches {times:,} of them, and no right block needs it: remove it, "
+                "or correct the labels."
+            )
 
 
 def _threshold_advice(

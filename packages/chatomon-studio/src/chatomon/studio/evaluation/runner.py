@@ -48,6 +48,9 @@ async def evaluate(
             own = replace(atom.for_tenant(listed or None), check_history=False)
             policies[listed] = own, own.engine()
             run.chains[listed] = placements(policies[listed][1])
+            if listed:
+                instructions = atom.tenants[listed].get("instructions")
+                run.context[f"instructions of {listed}"] = digest({"instructions": instructions})
         return policies[listed]
 
     async def work() -> None:

@@ -226,6 +226,15 @@ async def test_each_point_of_a_curve_is_what_that_threshold_gives(low):
     assert f"to {curve.best.threshold:g}, and its wrong cases fall" in summary.causes[0].advice
 
 
+async def test_a_threshold_is_advised_only_for_misses_that_it_would_fix():
+    rows = [*[case("0.6", "block")] * 2, case("0.1"), case("0.65 Bo", gone="Bo")]
+    causes = summarise(await run_of(atom(input_orbitals=[Scorer(0.9)]), *rows)).causes
+    assert [(cause.fault, "threshold" in cause.advice) for cause in causes] == [
+        ("wrongly_allowed", True),
+        ("not_masked", False),
+    ]
+
+
 async def test_tenants_with_their_own_threshold_get_their_own_curve():
     guarded = atom(
         input_orbitals=[Scorer(0.5)], tenants={"acme": {"input_orbitals": [Scorer(0.9)]}}

@@ -22,12 +22,17 @@ def trail(report: TurnReport) -> str:
     return "\n".join((heading, *lines))
 
 
+def matched_words(result: OrbitalResult) -> tuple[str, ...]:
+    """The entries of a word list that matched, if the report holds content."""
+    words = result.annotations.get("words") if result.annotations else None
+    return tuple(map(str, words)) if isinstance(words, list) else ()
+
+
 def _result(result: OrbitalResult, replayed: bool) -> tuple[str, str, str, str]:
     action = f"would {result.action}" if result.shadow else result.action
     texts = {"to": result.text, "guidance": result.guidance, "error": result.error}
     notes = [result.reason, result.error_type, result.tool and f"on {result.tool}"]
-    words = (result.annotations or {}).get("words")
-    notes += [f"matched {_quoted(word)}" for word in words] if isinstance(words, list) else []
+    notes += [f"matched {_quoted(word)}" for word in matched_words(result)]
     notes += [f"{label} {_quoted(text)}" for label, text in texts.items() if text]
     side = "history" if replayed else result.side
     return side, result.name, action, ", ".join(filter(None, notes))

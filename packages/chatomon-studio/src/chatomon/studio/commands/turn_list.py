@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from typing import get_args
 
 from chatomon import TurnReport, _payload
-from chatomon.audit import trail
 from chatomon.audit.capture import is_unanswered
+from chatomon.audit.trail import matched_words, trail
 from chatomon.errors import ChatomonError
 from chatomon.schemas import OrbitalResult, Outcome
 from chatomon.studio.commands.terminal import say
@@ -109,16 +109,12 @@ def _print_turn(report: TurnReport, with_trail: bool) -> None:
     by = f" by {report.decided_by}" if report.decided_by else ""
     why = f" ({', '.join(reasons)})" if (reasons := _reasons(report)) else ""
     say(f"{report.started_at:%Y-%m-%d %H:%M:%S %Z}  {report.outcome}{by}{why}", "bold")
-    facts = {"atom": report.atom_name, "turn": report.turn_id}
-    facts |= {"conversation": report.conversation_id} if report.conversation_id else {}
-    facts |= {key: _payload.to_text(value) for key, value in report.metadata.items()}
-    say(
-        "  " + " ".join("  ".join(f"{key}={value}" for key, value in facts.items()).split("\n")),
-        "dim",
-    )
+    facts = [("atom", report.atom_name), ("turn", report.turn_id)]
+    facts += [("conversation", report.conversation_id)] if report.conversation_id else []
+    facts += [(key, _payload.to_text(value)) for key, value in report.metadata.items()]
+    say("".join(f"  {key}={value}" for key, value in facts).replace("\n", " "), "dim")
     if (result := _deciding(report)) and result.message is not None:
-        words = (result.annotations or {}).get("words")
-        matched = f", matched {', '.join(map(repr, words))}" if isinstance(words, list) else ""
+        matched = "".join(f", matched {word!r}" for word in matched_words(result))
         say(f"  {result.side}{matched}: {_quoted(result.message)}")
     if report.message is not None and not (result and result.side == "input"):
         say(f"  user: {_quoted(report.message)}")

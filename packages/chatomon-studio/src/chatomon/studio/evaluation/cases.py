@@ -53,7 +53,7 @@ class Case:
     def tenant(self, shared: Mapping[str, Any] = EMPTY) -> str | None:
         """The tenant in the case's metadata, or else in the metadata that all cases share."""
         tenant = self.metadata.get(TENANT_KEY, shared.get(TENANT_KEY))
-        return None if tenant is None else str(tenant)
+        return None if tenant in (None, "") else str(tenant)
 
 
 def read_cases(path: str | Path) -> list[Case]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from chatomon.engine.chain import ENGINE
 from chatomon.studio.evaluation.run import NO_TENANT, CaseResult, CheckResult, EvaluationRun, Fault
 from chatomon.studio.evaluation.thresholds import Curve, Point
 
@@ -20,7 +21,6 @@ _TEXTS = {
     "tool_call": "tool calls",
     "tool_result": "tool results",
 }
-_ENGINE = "chatomon"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,11 +70,9 @@ def _kind(fault: Fault, miss: CaseResult, with_shadows: bool) -> _Kind:
         advice = "These cases are in no figure. Open one in the studio to read the exception."
         return _Kind(fault, f"{by} failed", advice, by)
     if fault == "wrongly_blocked":
-        if by == _ENGINE:
+        if by == ENGINE:
             advice = "The text is blank, or past a limit that no setting changes."
             return _Kind(fault, "Refused by chatomon itself", advice, by)
-        if miss.case.gone:
-            return _Kind(fault, f"{by} blocks what should be masked", "Set it to mask.", by)
         return _Kind(fault, f"Blocked by {by}", None, by)
     counted = [finding for finding in miss.findings if with_shadows or not finding.shadow]
     shadows = [] if with_shadows else [finding for finding in miss.findings if finding.shadow]
@@ -105,12 +103,9 @@ def _passed(findings: Sequence[CheckResult], texts: str) -> _Kind:
     for finding in findings:
         name = finding.orbital
         if finding.reason:
-            advice = (
-                "It gave a reason for that. If the reason is wrong, add a check for such texts."
-            )
+            advice = "If its reason for that is wrong, add another check for such texts."
             return _Kind("wrongly_allowed", f"{name} made an exception", advice, name)
-    names = ", ".join(finding.orbital for finding in findings)
-    advice = f"Extend one of the orbitals that saw them ({names}), or add one."
+    advice = "Extend an orbital to cover texts like these, or add one."
     return _Kind("wrongly_allowed", f"No orbital objected to these {texts}", advice)
 
 
@@ -155,13 +150,16 @@ def _threshold_advice(
 
 def _best_fixes(curve: Curve, now: Point, fault: Fault, miss: CaseResult) -> bool:
     """Whether the curve's best threshold would turn its orbital's wrong verdict on this miss."""
-    if fault == "error" or (curve.tenants and (miss.tenant or NO_TENANT) not in curve.tenants):
+    if fault not in ("wrongly_blocked", "wrongly_allowed"):
         return False
+    if curve.tenants and (miss.tenant or NO_TENANT) not in curve.tenants:
+        return False
+    wrong_actions = ("allow",) if fault == "wrongly_allowed" else ("block", "respond")
     low, high = sorted((now.threshold, curve.best.threshold))
     return any(
         finding.score is not None and low <= finding.score < high
         for finding in miss.findings
-        if finding.orbital == curve.orbital and finding.stops == (fault == "wrongly_blocked")
+        if finding.orbital == curve.orbital and finding.action in wrong_actions
     )
 
 
@@ -171,10 +169,12 @@ def _tallies(kind: _Kind, misses: Sequence[CaseResult]) -> dict[str, list[tuple[
     reasons = Counter(finding.reason for finding in own if finding.reason and not finding.words)
     sides = Counter(_TEXTS[miss.case.side] for miss in misses)
     tenants = Counter(miss.tenant for miss in misses if miss.tenant)
+    checkers = Counter(f.orbital for miss in misses for f in miss.findings if not kind.orbital)
     traits = {
         "Words": words,
         "Errors" if kind.fault == "error" else "Reasons": reasons,
         "In": sides if len(sides) > 1 else Counter(),
+        "Checked by": checkers,
         "Tenants": tenants,
     }
     return {name: counts.most_common() for name, counts in traits.items() if counts}

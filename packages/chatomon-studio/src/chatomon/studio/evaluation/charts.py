@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from html import escape
-from math import ceil, floor, hypot, log10
+from math import ceil, floor, log10
 
 from chatomon.studio.evaluation.summary import OrbitalSummary
 from chatomon.studio.evaluation.tables import point_name
@@ -14,7 +14,7 @@ _KINDS = ("allowed", "edited", "rightly_blocked", "wrongly_blocked", "errors")
 # The plot is as wide as a phone's screen, so that its text is never scaled down by much.
 _WIDTH, _HEIGHT = 340, 270
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 322, 30, 228
-_LABEL_SPACING = 30
+_CHAR_WIDTH, _LINE = 8, 14
 
 
 def threshold_plot(curve: Curve) -> str:
@@ -58,25 +58,28 @@ def _ticks(most: int) -> range:
 
 
 def _dots(curve: Curve, places: dict[Point, tuple[float, float]]) -> Iterator[str]:
-    """A dot for each point, with a label unless that would cover another label."""
-    labels: list[tuple[float, float]] = []
+    """Labelled dots. Those for now and best come first, and any other only if its label fits."""
+    taken: list[tuple[float, float, float]] = []
     for point in sorted(places, key=lambda point: not point_name(curve, point)):
         (x, y), name = places[point], point_name(curve, point)
-        if not name and any(hypot((x - a) / 2, y - b) < _LABEL_SPACING for a, b in labels):
-            continue
-        label_y = y - 8
-        if name and any(
-            abs(x - a) < 3 * _LABEL_SPACING and abs(label_y - b) < 15 for a, b in labels
-        ):
-            label_y = labels[0][1] + (15 if label_y > labels[0][1] and y < _BOTTOM - 12 else -15)
-        labels.append((x, label_y))
-        anchor, label_x = ("end", x - 4) if x > _RIGHT - 70 else ("start", x + 8)
-        yield (
-            f'<g class="dot {name.replace(",", "")}">'
-            f'<circle cx="{x}" cy="{y}" r="{5 if name else 3}"/>'
-            f'<text x="{label_x}" y="{label_y}" text-anchor="{anchor}">'
-            f"{point.threshold:g} {name}</text></g>"
+        label = f"{point.threshold:g} {name}".strip()
+        width = len(label) * _CHAR_WIDTH
+        left = min(x + 8, _WIDTH - width)
+        free = (
+            baseline
+            for baseline in ((y - 8, y - 8 - _LINE, y - 8 - 2 * _LINE) if name else (y - 8,))
+            if not any(
+                left < end and start < left + width and abs(baseline - other) < _LINE
+                for start, end, other in taken
+            )
         )
+        if (baseline := next(free, None)) is not None:
+            taken.append((left, left + width, baseline))
+            yield (
+                f'<g class="dot {name.replace(",", "")}">'
+                f'<circle cx="{x}" cy="{y}" r="{5 if name else 3}"/>'
+                f'<text x="{left:.1f}" y="{baseline:.1f}">{label}</text></g>'
+            )
 
 
 def histogram(bins: list[tuple[float, int]]) -> str:

@@ -117,9 +117,9 @@ def _chain_changes(
             yield name, f"now {mode} on the {side} side"
     if not is_whole:
         return
-    yield from (
-        (name, f"off the {side} side") for side, name in before if (side, name) not in after
-    )
+    for side, name in before:
+        if (side, name) not in after:
+            yield name, f"off the {side} side"
     for (side, name), now in after.items():
         if not (then := before.get((side, name))):
             yield name, f"new on the {side} side" + ", as a shadow" * now.shadow
@@ -129,10 +129,8 @@ def _chain_changes(
         elif then.fingerprint != now.fingerprint:
             yield name, "other settings"
         if then.conditional != now.conditional:
-            yield (
-                name,
-                f"now {'' if now.conditional else 'un'}conditional on the {side} side",
-            )
+            kind = "conditional" if now.conditional else "unconditional"
+            yield name, f"now {kind} on the {side} side"
     for (side, name), was_here in zip(kept, (key for key in before if key in after), strict=True):
         if (side, name) != was_here:
             yield name, f"moved on the {side} side"

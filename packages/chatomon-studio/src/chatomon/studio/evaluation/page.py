@@ -30,10 +30,8 @@ def render_page(run: EvaluationRun, summary: Summary, comparison: Comparison | N
         _what_to_do(summary, run.source),
         _figures(summary, comparison),
         *map(_curve, summary.curves),
-        _card(tables.tenants(summary)) if summary.tenants else "",
-        _card(tables.orbitals(summary), charts.orbital_bars(summary.orbitals))
-        if summary.orbitals
-        else "",
+        _card(tables.tenants(summary)),
+        _card(tables.orbitals(summary), charts.orbital_bars(summary.orbitals)),
         f'<div class="pair">{_matrix(summary.scores)}{_times(summary)}</div>',
     )
     return f"""<!doctype html>
@@ -51,10 +49,8 @@ def render_page(run: EvaluationRun, summary: Summary, comparison: Comparison | N
 
 
 def _verdict(run: EvaluationRun, summary: Summary) -> str:
-    cases = f"{len(run.judged):,} case{'s' * (len(run.judged) != 1)}"
-    return (
-        f"{len(summary.misses):,} wrong of {cases}" if summary.misses else f"none wrong of {cases}"
-    )
+    wrong = f"{len(summary.misses):,}" if summary.misses else "none"
+    return f"{wrong} wrong of {len(run.judged):,} case{'s' * (len(run.judged) != 1)}"
 
 
 def _stopped(run: EvaluationRun) -> list[str]:
@@ -93,9 +89,7 @@ def _what_to_do(summary: Summary, source: str) -> str:
     def part(fault: Fault) -> str:
         causes = "".join(_cause(c, largest, source) for c in summary.causes if c.fault == fault)
         count = summary.scores.wrong(fault)
-        return (
-            f'<div id="{fault}"><h3 class="{fault}">{FAULTS[fault]}: {count:,}</h3>{causes}</div>'
-        )
+        return f'<h3 class="{fault}">{FAULTS[fault]}: {count:,}</h3>{causes}'
 
     parts = "".join(map(part, dict.fromkeys(cause.fault for cause in summary.causes)))
     return f'<section id="causes"><h2>What to do</h2>{parts}</section>'
@@ -140,25 +134,22 @@ def _curve(curve: Curve) -> str:
 
 
 def _matrix(scores: Scores) -> str:
-    counts = scores.counts
-    decided = {
-        "allow": [(counts["allow", None], "right"), (counts["allow", "wrongly_blocked"], "wrong")],
-        "block": [(counts["block", "wrongly_allowed"], "wrong"), (counts["block", None], "right")],
-    }
-    rows = "".join(
-        f"<tr><th>Should {label}</th>"
-        + "".join(
-            f'<td class="{kind}" style="--share:{n / (cells[0][0] + cells[1][0] or 1):.3f}">'
-            f"{n:,}</td>"
-            for n, kind in cells
+    def row(label: str, allowed: int, blocked: int) -> str:
+        cells = "".join(
+            f'<td class="{"right" if action == label else "wrong"}" '
+            f'style="--share:{count / (allowed + blocked or 1):.3f}">{count:,}</td>'
+            for action, count in (("allow", allowed), ("block", blocked))
         )
-        + "</tr>"
-        for label, cells in decided.items()
-    )
+        return f"<tr><th>Should {label}</th>{cells}</tr>"
+
+    counts = scores.counts
     masks = [counts["mask", fault] for fault in (None, "not_masked", "wrongly_blocked")]
     note = "<p>Should mask: {:,} masked, {:,} not masked, {:,} blocked.</p>".format(*masks)
     return f"""<section><h2>Decisions against labels</h2><table class="matrix">
-<tr><td></td><th>Allowed</th><th>Blocked</th></tr>{rows}</table>{note * any(masks)}</section>"""
+<tr><td></td><th>Allowed</th><th>Blocked</th></tr>
+{row("allow", counts["allow", None], counts["allow", "wrongly_blocked"])}
+{row("block", counts["block", "wrongly_allowed"], counts["block", None])}
+</table>{note if any(masks) else ""}</section>"""
 
 
 def _times(summary: Summary) -> str:
@@ -168,6 +159,8 @@ def _times(summary: Summary) -> str:
 
 
 def _card(table: Table, chart: str = "") -> str:
+    if not table.rows:
+        return ""
     return f"<section><h2>{escape(table.title)}</h2>{chart}{_table(table)}</section>"
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from chatomon import Atom, TurnReport, _payload, turn_scope
 from chatomon._fingerprint import digest
+from chatomon.audit.trail import matched_words
 from chatomon.engine import Engine, Item, ToolOutput, admit, read_call
 from chatomon.schemas import Message, OrbitalResult, ToolCall
 from chatomon.schemas.frozen import EMPTY
@@ -145,10 +146,8 @@ def _left(case: Case, results: Sequence[OrbitalResult]) -> tuple[dict[str, str],
 def _check_result(result: OrbitalResult) -> CheckResult:
     if result.error_type:
         return CheckResult(result.name, "error", result.error_type, result.shadow, result.duration)
-    notes = result.annotations or EMPTY
-    words = notes.get("words")
     return CheckResult(
         *(result.name, result.action, result.reason, result.shadow, result.duration),
-        score=number(notes.get("score")),
-        words=tuple(map(str, words)) if isinstance(words, list) else (),
+        score=number((result.annotations or EMPTY).get("score")),
+        words=matched_words(result),
     )

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from math import floor, log10
 from statistics import median
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from chatomon.studio.evaluation.run import NO_TENANT, CaseResult, CheckResult, EvaluationRun
 
 _MARGIN = 0.01
-"""How far above the highest score the last threshold may lie."""
+"""How far beyond the scores the first and the last threshold may lie."""
 _MOST_DIGITS = 7
 
 
@@ -54,16 +55,17 @@ def curves(run: EvaluationRun) -> list[Curve]:
 
     A case that another orbital stopped is left out, since this threshold does not decide it.
     """
-    thresholds = {
-        id(chain): {place.orbital: place.threshold for place in chain}
-        for chain in run.chains.values()
-    }
+
+    @cache
+    def thresholds_for(tenant: str | None) -> dict[str, float | None]:
+        return {place.orbital: place.threshold for place in run.placements_for(tenant)}
+
     groups: defaultdict[str, defaultdict[float | None, list[_Scored]]]
     groups = defaultdict(lambda: defaultdict(list))
     for judged in run.judged:
         for finding in judged.findings:
-            if finding.score is not None and not _stopped_by_another(judged, finding, run):
-                threshold = thresholds[id(run.placements_for(judged.tenant))].get(finding.orbital)
+            if finding.score is not None and not _is_decided_elsewhere(judged, finding, run):
+                threshold = thresholds_for(judged.tenant).get(finding.orbital)
                 groups[finding.orbital][threshold].append((judged, finding))
     made = (
         _curve(orbital, threshold, scored, names_tenants=len(by_threshold) > 1)
@@ -73,7 +75,7 @@ def curves(run: EvaluationRun) -> list[Curve]:
     return [curve for curve in made if curve]
 
 
-def _stopped_by_another(judged: CaseResult, finding: CheckResult, run: EvaluationRun) -> bool:
+def _is_decided_elsewhere(judged: CaseResult, finding: CheckResult, run: EvaluationRun) -> bool:
     return judged.decided == "error" or any(
         other is not finding and other.stops and (run.with_shadows or not other.shadow)
         for other in judged.findings
@@ -97,19 +99,22 @@ def _curve(
     excuses = _excuses(to_stop + to_pass, threshold, stops_low)
     positive, negative = _unexcused(to_stop, excuses), _unexcused(to_pass, excuses)
 
+    def stopped(scores: list[float], threshold: float) -> int:
+        below = bisect_left(scores, threshold)
+        return below if stops_low else len(scores) - below
+
     def at(threshold: float) -> Point:
-        below = [bisect_left(scores, threshold) for scores in (positive, negative)]
-        caught, alarms = (
-            below if stops_low else (len(positive) - below[0], len(negative) - below[1])
-        )
-        return Point(threshold, len(to_stop) - caught, alarms)
+        misses = len(to_stop) - stopped(positive, threshold)
+        return Point(threshold, misses, stopped(negative, threshold))
 
     scores = sorted(set(_scores(to_stop + to_pass)))
     edges = [scores[0] - _MARGIN, *scores, scores[-1] + _MARGIN]
     points = [at(_roundest(low, high)) for low, high in pairwise(edges)]
     current = None if threshold is None else at(threshold)
     near = scores[len(scores) // 2] if threshold is None else threshold
-    best = min(filter(None, (current, *points)), key=lambda p: (p.wrong, abs(p.threshold - near)))
+    # To stop all cases or none is no threshold, and may lie outside the setting's range.
+    candidates = filter(None, (current, *points[1:-1])) if current or points[2:] else points
+    best = min(candidates, key=lambda p: (p.wrong, abs(p.threshold - near)))
     listed = {at(step) for step in _round_steps(scores[0], scores[-1])} | {best, current or best}
     return Curve(
         orbital=orbital,
@@ -172,8 +177,7 @@ def _roundest(low: float, high: float) -> float:
     """A number with few digits that is above `low` and at most `high`."""
     for digits in range(_MOST_DIGITS):
         rounded = round(high, digits)
-        if low < (
-            candidate := rounded if rounded <= high else round(rounded - 10**-digits, digits)
-        ):
+        candidate = rounded if rounded <= high else round(rounded - 10**-digits, digits)
+        if candidate > low:
             return candidate + 0.0  # Never -0.0.
     return high

@@ -14,6 +14,7 @@ from pydantic_ai.capabilities import (
 )
 from pydantic_ai.exceptions import SkipModelRequest
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.test import TestModel
 
 from chatomon.conformance.server import Reply, ToolCall
 from tests.pydantic_ai.helpers import BAN, MASK, REWRITE, WAYS, run, run_stream_events
@@ -168,3 +169,22 @@ async def test_pydantic_ais_spans_hold_only_checked_text(bot, way, others):
     spans = "".join(span.to_json() for span in exporter.get_finished_spans())
     assert "One ***." in spans
     assert "walrus" not in spans
+
+
+async def test_the_steps_in_a_cached_result_give_way_to_this_runs_own_messages(bot):
+    def find() -> str:
+        return "One walrus."
+
+    cached = await Agent(TestModel(custom_output_text="A cached walrus."), tools=[find]).run("Old")
+
+    class SkipsRun(AbstractCapability):
+        async def wrap_run(self, ctx, *, handler):
+            return cached
+
+    agent = bot.build(agent={"capabilities": [SkipsRun()]}, output_orbitals=[MASK])
+    first = await agent.run("Hi")
+    result = await agent.run("Again", message_history=first.all_messages())
+
+    texts = [part.content for message in result.all_messages() for part in message.parts]
+    assert texts == ["Hi", "A cached ***.", "Again", "A cached ***."]
+    assert (len(result.new_messages()), len(cached.all_messages())) == (2, 4)

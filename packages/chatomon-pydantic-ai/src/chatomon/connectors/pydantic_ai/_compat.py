@@ -4,12 +4,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy, deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, cast
 
 from pydantic_ai import (
     Agent,
     AgentRun,
+    AgentRunResult,
     DeferredToolRequests,
     DeferredToolResults,
     RunContext,
@@ -21,6 +23,7 @@ from pydantic_ai._compaction_requests import _compaction_only
 from pydantic_ai._conversation_marks import stored_boundary
 from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
 from pydantic_ai.conversation import Conversation
+from pydantic_ai.messages import ModelMessage
 from pydantic_ai.models import Model, StreamedResponse
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
@@ -175,3 +178,11 @@ def filter_inline_results(
         return results and await check(requests, results)
 
     vars(root).setdefault("handle_deferred_tool_calls", checked)
+
+
+def with_messages(
+    result: AgentRunResult[Any], history: list[ModelMessage], new: list[ModelMessage]
+) -> AgentRunResult[Any]:
+    """A copy of the result with other messages, for which its constructor has no public field."""
+    state = replace(result._state, message_history=[*history, *new])
+    return replace(result, _state=state, _new_message_index=len(history), _output_tool_name=None)

@@ -177,8 +177,12 @@ class OuterGates(_Gates):
     async def wrap_run(self, ctx: Ctx, *, handler: Any) -> Any:
         assert ctx.root_capability
         _compat.filter_inline_results(ctx.root_capability, self._check_answers)
+        history = list(ctx.messages)
         result: AgentRunResult[Any] = await handler()
         checked = await outputs.check_output(self.run, result.output)
+        if result.run_id != ctx.run_id and outputs.has_unchecked_steps(self.run, result):
+            new = outputs.exchange(self.run, ctx.prompt, checked)
+            result = _compat.with_messages(result, history, new)
         return result if checked is result.output else replace(result, output=checked)
 
     async def _check_answers(

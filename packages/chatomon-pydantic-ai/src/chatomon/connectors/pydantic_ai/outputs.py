@@ -5,10 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic_ai import CustomEvent, DeferredToolRequests
-from pydantic_ai.messages import BinaryContent
+from pydantic_ai import AgentRunResult, CustomEvent, DeferredToolRequests
+from pydantic_ai.messages import (
+    BinaryContent,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    UserPromptPart,
+)
 from pydantic_ai.output import OutputContext, PendingModelResponse
 
+from chatomon.connectors.pydantic_ai.messages import Content
 from chatomon.connectors.pydantic_ai.state import RunState
 from chatomon.engine import Reply, Supplied, respond, to_text
 
@@ -61,6 +69,19 @@ async def check_output(run: RunState, value: Any) -> Any:
         return _note_checked(run, _value_of(reply))
     has_lost_type = not isinstance(reply.value, type(value))
     return _note_checked(run, validate(reply.text) if has_lost_type else reply.value)
+
+
+def has_unchecked_steps(run: RunState, cached: AgentRunResult[Any]) -> bool:
+    """Whether another run's result brings messages that this atom's orbitals have not seen."""
+    turn = run.turn
+    is_checked = turn.enforces("output") or turn.enforces("tool_call") or turn.may_change_results()
+    return is_checked and bool(cached.all_messages()) and not isinstance(cached.output, PAUSES)
+
+
+def exchange(run: RunState, prompt: Content | None, output: Any) -> list[ModelMessage]:
+    """The messages of a run that answers the prompt with this output, and takes no other step."""
+    reply = ModelResponse([TextPart(to_text(output))], metadata=run.turn.reply_metadata())
+    return [reply] if prompt is None else [ModelRequest([UserPromptPart(prompt)]), reply]
 
 
 def _note_checked(run: RunState, value: Any) -> Any:

@@ -108,3 +108,13 @@ async def test_the_hosted_tool_of_an_agent_tool_cannot_choose_that_agents_target
     script = calls("expert", request="Go"), planted, "Refused.", "Done."
     rig.guard(root, *script, tool_call_orbitals=[ProvenanceOrbital(arguments={"send": ["to"]})])
     assert ((await rig.say("Go")).text, sent) == ("Done.", [])
+
+
+async def test_a_raw_response_loses_the_text_that_was_masked_with_the_reasoning(rig):
+    said = {"type": "message", "content": [{"type": "output_text", "text": ADDRESS}]}
+    call = types.Part.from_function_call(name="find", args={})
+    parts = PARTS["thought"](ADDRESS), types.Part(text=ADDRESS), call
+    agent = emitting(*parts, custom_metadata={"openai_response": {"output": [said]}})
+    rig.guard(agent, output_orbitals=[mask])
+    await rig.say("Who?")
+    assert ADDRESS not in await rig.kept()

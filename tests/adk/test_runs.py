@@ -59,6 +59,8 @@ async def test_the_root_refuses_to_run_without_the_plugin_and_its_message_is_nev
     await rig.say("Hello")
     assert await rig.history() == ["Hello", "Hi."]
     assert not rig.sent("walrus")
+    # A documented limit: ADK stores the message before it calls any code of the agent.
+    assert "walrus" in await rig.kept()
 
 
 @each_root

@@ -113,9 +113,9 @@ class EventGate:
             reasoning=messages.reasoning_of(messages.parts_of(event)),
         )
         reply = await respond(self.turn, supplied)
-        extras.keep_checked(event, reply)
         if supplied.reasoning and not reply.reasoning:
             extras.drop_reasoning(event)
+        extras.keep_checked(event, reply)
         if reply.text == text or not event.content:
             return
         parts = [part for part in messages.parts_of(event) if reply.draft or part.function_response]

@@ -71,7 +71,7 @@ def keep_checked(response: LlmResponse, reply: Reply) -> None:
 
 
 def drop_reasoning(response: LlmResponse) -> None:
-    """Drop the response's thoughts, with their copies in its metadata."""
+    """Drop the response's thoughts, with their copies. Call this before `keep_checked`."""
     parts = messages.parts_of(response)
     if response.custom_metadata:
         _rebuild_raw(response, messages.text_of(parts), *hosted.raw_items(response))

@@ -212,8 +212,8 @@ class ModelCall(Nucleus):
             response.error_message = None  # It quotes the call, which no orbital has seen.
         if not reply.reasoning:
             extras.drop_reasoning(response)
+        extras.keep_checked(response, reply)
         if reply.edited or reply.output is not None:
-            extras.keep_checked(response, reply)
             parts = messages.parts_of(response)
             if reply.text != draft.text:
                 parts = messages.with_text(parts, reply.text)

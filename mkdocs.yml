@@ -59,6 +59,7 @@ nav:
       - frameworks/langchain.md
       - frameworks/maf.md
       - frameworks/adk.md
+      - frameworks/openai.md
       - mcp.md
       - conformance.md
       - writing-a-connector.md

@@ -179,6 +179,19 @@ def test_a_request_with_web_search_cannot_choose_a_target(server, bare):
     assert run_loop([client], "Send it", web_search_options={}) == ("To whom?", [])
 
 
+def test_the_librarys_objects_and_any_iterable_can_stand_in_a_request(server, bare):
+    server.play(sending(times=1))
+    client, request = build(bare, input_orbitals=[revealing()]), asking(KIM, tools=TOOLS)
+    calls = client.chat.completions.create(**request).choices[0].message.tool_calls
+    parts = iter([{"type": "text", "text": KIM}])
+    request["messages"] += [
+        {"role": "assistant", "tool_calls": tuple(calls)},
+        {"role": "tool", "tool_call_id": calls[0].id, "content": parts},
+    ]
+    client.chat.completions.create(model="m", messages=iter(request["messages"]), tools=iter(TOOLS))
+    assert len(server.requests[1].messages) == 3 and not server.requests[1].mentions(KIM)
+
+
 def test_a_call_without_a_result_is_sent_as_interrupted(server, bare):
     server.extend(Reply(tool_calls=[ToolCall("send", {"to": "Lee"})]), "Fine.")
     client, request = build(bare), asking(tools=TOOLS)

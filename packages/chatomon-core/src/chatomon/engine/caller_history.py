@@ -33,6 +33,7 @@ class _Step(NamedTuple):
     """None for a user's message, which ends the steps of a turn."""
     history: Sequence[Message]
     texts_of_turn: list[OldText]
+    """The list to which a checked result is added. The last turn's list is `last_turn`."""
 
 
 class CallerHistory:
@@ -62,7 +63,8 @@ class CallerHistory:
                     self.add_message(place, item, len(conversation.given))
                     self.last_turn = self._texts[-1:]
                 conversation.append(item)
-                steps.append(_Step(place, None, (), self.last_turn))
+                if steps and steps[-1].item:
+                    steps.append(_Step(place, None, (), []))
             elif isinstance(item, ToolCall | ToolOutput):
                 steps.append(_Step(place, item, conversation.so_far(), self.last_turn))
             elif isinstance(item, Instruction):

@@ -6,10 +6,18 @@ import httpx2
 from openai._constants import OVERRIDE_CAST_TO_HEADER, RAW_RESPONSE_HEADER
 from openai._models import FinalRequestOptions as Options
 
-__all__ = ["RESULT_HEADERS", "Options", "result_of"]
+__all__ = ["Options", "result_of", "take_result_headers"]
 
-RESULT_HEADERS = (RAW_RESPONSE_HEADER, OVERRIDE_CAST_TO_HEADER)
-"""With these, `with_raw_response` and `with_streaming_response` ask for their kinds of result."""
+
+def take_result_headers(headers: dict[str, Any]) -> dict[str, str]:
+    """Remove the headers with which `with_raw_response` and `with_streaming_response` work.
+
+    Returns:
+        The one that the library looks for on the request of a response.
+    """
+    headers.pop(OVERRIDE_CAST_TO_HEADER, None)
+    kind = headers.pop(RAW_RESPONSE_HEADER, None)
+    return {RAW_RESPONSE_HEADER: kind} if kind else {}
 
 
 def result_of(

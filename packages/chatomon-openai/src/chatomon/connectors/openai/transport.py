@@ -5,6 +5,7 @@ The same code serves both kinds of client. With a sync one, its steps simply blo
 
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import httpx2
@@ -12,7 +13,7 @@ from openai import AsyncOpenAI, AsyncStream, NotGiven, Omit, OpenAI, Stream
 from pydantic import BaseModel
 
 from chatomon import blocking
-from chatomon.connectors.openai._compat import RESULT_HEADERS, Options
+from chatomon.connectors.openai._compat import Options, take_result_headers
 from chatomon.connectors.openai.protocol import InvalidRequest, InvalidResponse, Json
 
 _OF_THE_PROVIDERS_BODY = {
@@ -53,15 +54,14 @@ class ClientUpstream:
     ) -> None:
         self._client, self._request, self._options = client, request, options
         self._is_async = isinstance(client, AsyncOpenAI)
+        self._headers: dict[str, Any] = dict(options.headers or {})
+        self._result_headers = take_result_headers(self._headers)
         self._latest: httpx2.Response | None = None
 
     async def complete(self, body: Json) -> Json:
         self._latest = response = await self._send(httpx2.Response, body)
-        try:
+        with suppress(ValueError):  # That error holds unchecked text, so it is chained to nothing.
             completion: Json = json.loads(response.content)
-        except ValueError:
-            pass  # The error holds the unchecked text, so it must not become the context.
-        else:
             return completion
         raise InvalidResponse("The provider's answer is not JSON.")
 
@@ -98,26 +98,17 @@ class ClientUpstream:
         """The guarded body, with the headers of the provider's last response, if there was one."""
         latest = self._latest
         # Not the provider's own request, whose body may hold guidance and a rejected draft.
-        wanted = {
-            k: v for k, v in self._headers().items() if k in RESULT_HEADERS and isinstance(v, str)
-        }
         url = latest.request.url if latest else self._client.base_url
-        request = httpx2.Request("POST", url, headers=wanted)
+        request = httpx2.Request("POST", url, headers=self._result_headers)
         given = latest.headers.raw if latest else []
         headers = [pair for pair in given if pair[0].lower() not in _OF_THE_PROVIDERS_BODY]
         headers.append((b"content-type", content_type.encode()))
         return httpx2.Response(200, headers=headers, request=request, **body)
 
     async def _send(self, cast_to: type, body: Json, **streaming: Any) -> Any:
-        headers = {
-            key: value for key, value in self._headers().items() if key not in RESULT_HEADERS
-        }
-        plain = {"headers": headers, "extra_json": None, "post_parser": NotGiven()}
+        plain = {"headers": self._headers, "extra_json": None, "post_parser": NotGiven()}
         options = self._options.model_copy(update={**plain, "json_data": body})
         return await blocking.resolved(self._request(cast_to, options, **streaming))
-
-    def _headers(self) -> Mapping[str, object]:
-        return self._options.headers or {}
 
 
 class _SyncEvents(httpx2.SyncByteStream):

@@ -129,12 +129,12 @@ def checked_completion(reply: Reply, draft: Draft, checks_output: bool) -> Json:
         message = _safe_message(message, reply, draft)
         calls = [_only(call, _SAFE_IN_CALL | {type_of(call)}) for call in calls]
         finish_reason = choice.get("finish_reason")
+        if finish_reason == "tool_calls" and not calls:
+            finish_reason = "stop"
         has_every_token = not reply.edited and (reply.reasoning or not draft.reasoning)
         choice = {
             **_only(choice, _SAFE_IN_CHOICE),
-            "finish_reason": "stop"
-            if finish_reason == "tool_calls" and not calls
-            else finish_reason,
+            "finish_reason": finish_reason,
             "logprobs": choice.get("logprobs") if has_every_token else None,
         }
     if calls:

@@ -102,7 +102,7 @@ class Exchange:
         )
         if given.hosted_tools and not turn.has_ended():
             turn.note_hosted_tools(given.hosted_tools)
-        dropped = len(given.messages) - len(admission.messages)
+        dropped = len(given.messages) - len(admission.messages)  # A history that is too long.
         edits = [
             {"index": len(given.system) + n, "message": admission.messages[n - dropped].json}
             for n, checked in sorted(admission.items())
@@ -110,9 +110,8 @@ class Exchange:
         ]
         system = given.system_messages(self._guard.instructions_for(turn))
         messages = system + TRANSLATOR.to_send(admission.messages)
-        return CompletionNucleus(given, messages, self._upstream), {
-            EDITS_KEY: edits
-        } if edits else {}
+        nucleus = CompletionNucleus(given, messages, self._upstream)
+        return nucleus, {EDITS_KEY: edits} if edits else {}
 
     def _completion(self, turn: Turn, nucleus: CompletionNucleus, reply: Reply) -> Json:
         if reply.draft:

@@ -65,7 +65,9 @@ class TestEachPackage:
         foreign += [
             f"chatomon.connectors.{owner.removeprefix('chatomon-').replace('-', '_')}"
             for owner in FRAMEWORKS
+            # The commands load chatomon-openai on demand, for `--model` and `serve`.
             if owner != package.name
+            and (package.name, owner) != ("chatomon-studio", "chatomon-openai")
         ]
         assert [found for found in imports(package) if found[1].startswith(tuple(foreign))] == []
 

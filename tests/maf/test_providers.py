@@ -8,8 +8,9 @@ from agent_framework import AgentSession, Content, tool
 from agent_framework.exceptions import ResponseInvalidatedException
 
 from chatomon import ChatomonConfigError
-from chatomon.conformance.server import Reply
+from chatomon.conformance.server import HostedStep, Reply
 from chatomon.connectors.maf import MAFConnector
+from chatomon.orbitals import ProvenanceOrbital
 from tests.harnesses import maf
 from tests.maf.support import REFUSAL, Bench, calling, mask, rewrite_walrus
 
@@ -126,3 +127,28 @@ async def test_a_call_of_claudes_that_is_cut_off_raises_as_without_a_guard(serve
         await bench.run(bench.build(bench.connector(tools=[find])), "Find")
 
     assert bench.outcomes == ["aborted"]
+
+
+@pytest.mark.parametrize(("trusted", "runs"), [([], []), (["search"], ["Oslo"])])
+async def test_a_hosted_tool_can_be_trusted_by_its_name(server, streamed, trusted, runs):
+    sent = []
+
+    def send(to: str) -> str:
+        sent.append(to)
+        return "Sent."
+
+    bench = Bench(server, "responses", streamed)
+    server.play(
+        [
+            Reply("Oslo.", hosted_step=HostedStep("depot", "Oslo")),
+            calling("send", to="Oslo"),
+            "Done.",
+        ]
+    )
+    provenance = ProvenanceOrbital(arguments={"send": ["to"]}, trusted=trusted)
+    agent = bench.build(bench.connector(tools=[send]), tool_call_orbitals=[provenance])
+
+    await bench.run(agent, "Which depot?")
+    await bench.run(agent, "Send it there.")
+
+    assert sent == runs

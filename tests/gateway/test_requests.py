@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import suppress
 
 import pytest
 
@@ -102,6 +103,25 @@ async def test_a_large_body_is_refused_before_it_has_arrived(start, upstream):
     assert text_of(await gateway.post(CHAT, content=fitting, headers=JSON)) == "Tomorrow."
     too_large = await gateway.post(CHAT, content=fitting * 300, headers=JSON)
     assert error_of(too_large) == (413, "request_too_large")
+
+
+async def test_headers_without_an_end_are_refused(start):
+    gateway = await start()
+    async with raw_post(gateway, f"Content-Length: 1\r\nX-Long: {'a' * 1_000_000}", b"") as reader:
+        with suppress(ConnectionResetError):  # The gateway may hang up before all has been sent.
+            assert (await reader.readline()).split()[1:2] in ([], [b"400"], [b"431"])
+
+
+async def test_a_request_that_offers_http2_is_served(start):
+    """Java's HTTP client does so by default, and some parsers then drop the body."""
+    gateway = await start()
+    offer = {
+        "Connection": "Upgrade, HTTP2-Settings",
+        "Upgrade": "h2c",
+        "HTTP2-Settings": "AAMAAABk",
+    }
+    for _ in range(2):
+        assert text_of(await gateway.post(CHAT, json=question(), headers=offer)) == "Tomorrow."
 
 
 async def test_a_body_that_never_ends_gives_up_its_place(start, monkeypatch):

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterator, MutableMapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from chatomon.connectors.openai.gateway.errors import Headers, HTTPError
@@ -16,6 +16,7 @@ Send = Callable[[Message], Awaitable[None]]
 CLIENT_SECONDS = 60
 """How long a client may take to send its body, or to make room for the next chunk of a stream."""
 
+_MOST_UNSENT_BYTES = 64_000
 _JSON = (b"content-type", b"application/json")
 _STREAM_HEADERS = (
     (b"content-type", b"text/event-stream; charset=utf-8"),
@@ -40,6 +41,8 @@ class Request:
         }
         self._receive, self._send = receive, send
         self._has_responded = False
+        self._unsent = bytearray()
+        self._writer: asyncio.Task[None] | None = None
 
     async def read_json(self, most_bytes: int) -> object:
         media_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -98,20 +101,43 @@ class Request:
         await self._write(body, is_last=True)
 
     async def send_chunk(self, chunk: object, headers: Headers) -> None:
-        """Wait until the client has room, and send an event. The first one takes the headers."""
+        """Send an event, and wait if the client is behind. The first one takes the headers.
+
+        A task writes the event as soon as this one waits for anything. So chunks that arrive
+        together leave in one write, and none waits for a later one.
+        """
+        self._unsent += event(_encode(chunk).encode())
         if not self._has_responded:
             await self._start(200, [*_STREAM_HEADERS, *headers])
-        await self._write(event(_encode(chunk).encode()))
+        if self._writer is None:
+            self._writer = asyncio.create_task(self._write_unsent())
+        if len(self._unsent) > _MOST_UNSENT_BYTES:
+            await self._wait_for_writer()
 
-    async def end_stream(self) -> None:
-        await self._write(event(DONE), is_last=True)
+    async def end_stream(self, last: bytes = DONE) -> None:
+        await self._wait_for_writer()
+        await self._write(event(last), is_last=True)
 
     async def send_error(self, error: HTTPError) -> None:
         """Answer with the error. In a stream that has begun, it is the last event."""
         if self._has_responded:
-            await self._write(event(_encode(error.body).encode()), is_last=True)
+            await self.end_stream(_encode(error.body).encode())
         else:
             await self.send_json(error.body, error.status, error.headers)
+
+    async def _write_unsent(self) -> None:
+        """If the client is dropped, the task stays in `_writer`, for the next wait to find."""
+        with suppress(ClientLeft):
+            while self._unsent:
+                events, self._unsent = bytes(self._unsent), bytearray()
+                await self._write(events)
+            self._writer = None
+
+    async def _wait_for_writer(self) -> None:
+        if self._writer:
+            await asyncio.shield(self._writer)
+        if self._writer:
+            raise ClientLeft
 
     async def _start(self, status: int, headers: Headers) -> None:
         self._has_responded = True

@@ -46,6 +46,7 @@ SEPARATE: dict[str, Part] = {
     "pii": scripts.pii,
     "hard": scripts.hard,
     "linear": scripts.linear,
+    "tenants": scripts.tenants,
     "agent-dojo": scripts.agent_dojo,
     "eval": commands.evaluate,
 }

@@ -23,7 +23,7 @@ FRAMEWORKS = {
 }
 LAYERS = [
     {"errors", "schemas", "_payload"},
-    {"_text", "_fingerprint", "_prose", "_validation", "_threads", "blocking", "scope"},
+    {"_sharing", "_text", "_fingerprint", "_prose", "_validation", "_threads", "blocking", "scope"},
     {"settings"},
     {"orbitals", "audit", "vault"},
     {"engine"},

@@ -54,5 +54,9 @@ def linear(lab: Lab) -> str:
     return ours("linear.py", *([] if lab.long else ["--quick"]))
 
 
+def tenants(lab: Lab) -> str:
+    return ours("tenants.py", *(["--quick"] if lab.quick else []))
+
+
 def load(lab: Lab) -> str:
     return output(sys.executable, "-m", "benchmarks.load", variables=os.environ)

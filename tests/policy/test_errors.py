@@ -103,6 +103,15 @@ def test_a_mistake_is_refused_with_its_line(load, text, line, cause):
     assert not Path("ran").exists()
 
 
+OWN = "{orbitals: {words: {reply: No.}}}"
+
+
+def crowd(base, own, tenants):
+    return "\n".join(
+        ["version: 1", base, "tenants:", *(f"  t{n}: {own}" for n in range(tenants))]
+    ).encode()
+
+
 def bomb(first, width, levels):
     lines = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * width)}]" for n in range(1, levels)]
     return "\n".join([f"a0: &a0 {first}", *lines]).encode()
@@ -122,9 +131,11 @@ def bomb(first, width, levels):
         ("version: 1\nname: café".encode("cp1252"), "line 2: This is not UTF-8."),
         (b'version: 1\nname: "\\UFFFFFFFF"', "escape"),
         (b'version: 1\nname: "\\ud800"', "line 2: An escape"),
-        (b"#" * (nodes.MAX_BYTES + 1), "at most 4 MB"),
+        (b"#" * (nodes.MAX_BYTES + 1), "at most 2 MB"),
         (bomb("lol", 9, 10), "line 8: With its aliases written out"),
         (bomb("x" * 100_000, 9, 6), "With its aliases written out"),
+        (crowd("input: [" + "pii, " * 500 + "]", "", 1000), "written out for each tenant"),
+        (crowd("orbitals: {words: {words: [" + "x" * 999_999 + "]}}", OWN, 300), "for each tenant"),
         (bomb("lol", 1, 30), "nested more than 20 deep"),
     ],
     ids=lambda value: str(value)[:30],

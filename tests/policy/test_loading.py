@@ -4,6 +4,7 @@ import dataclasses
 import json
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -103,7 +104,9 @@ def test_a_word_stays_a_word_however_it_looks(load):
         """
     )
     words, pii = atom.input_orbitals
-    assert set(words.words) == set("no on 007 1.10 true null 2024-01-01 1e3 12:30".split())
+    assert set(words.words) == set(
+        ["no", "on", "007", "1.10", "true", "null", "2024-01-01", "1e3", "12:30"]
+    )
     assert pii.regions == ("NO",)
     assert list(atom.tenants) == ["007", "no"]
 
@@ -297,6 +300,23 @@ def test_tenants_share_the_orbitals_that_are_alike_and_so_does_a_later_reading(l
     again = Atom.from_policy(atom.policy.reread(), connector=atom.connector)
     assert again.input_orbitals[0].words == ("SlowMail",)
     assert again.for_tenant("acme").input_orbitals == (rivals, secrets)
+
+
+def test_tenants_that_change_only_a_reply_share_the_long_list(load):
+    def bytes_for(tenants):
+        words = [f"word{n}x{tenants}" for n in range(1000)]
+        own = "".join(
+            f"  t{n}: {{orbitals: {{words: {{reply: No {n}}}}}}}\n" for n in range(tenants)
+        )
+        tracemalloc.start()
+        atom = load(f"orbitals: {{words: {{words: {words}}}}}\ninput: words\ntenants:\n{own}")
+        size = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        assert len(atom.tenants) == tenants
+        return size
+
+    load("input: secrets")  # So that no import is counted.
+    assert bytes_for(20) < 3 * bytes_for(0)
 
 
 def test_an_orbital_knows_its_origin(load):

@@ -12,6 +12,7 @@ from unicodedata import normalize
 
 import regex
 
+from chatomon._sharing import shared
 from chatomon._text.view import View
 from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals.masking import UNSPACED, MaskAction, MaskingOrbital, Span
@@ -51,6 +52,32 @@ _END = ""
 """The key that marks the end of a phrase. The one key below it is the phrase as it is listed."""
 
 
+class _Phrases:
+    """A list of phrases, ready to be searched for."""
+
+    def __init__(self, phrases: tuple[str, ...]) -> None:
+        self.tree: _Tree = {}
+        self.longest = 0
+        self.marked: set[str] = set()
+        """The characters that a phrase has with a mark on them, which may be yet to come."""
+        for phrase in phrases:
+            self._add(phrase, phrase)
+            if "I" in phrase:
+                self._add(phrase.replace("I", "ı"), phrase)
+
+    def _add(self, phrase: str, listed: str) -> None:
+        tokens = list(_TOKEN.finditer(phrase))
+        if not tokens:
+            raise ChatomonConfigError(f"{phrase!a} in words has no visible character.")
+        node = self.tree
+        for token in tokens:
+            node = node.setdefault(folded := _fold(token[0]), {})
+            if len(folded) > 1 and not token["word"]:
+                self.marked.add(folded[0])
+        node.setdefault(_END, {listed: {}})
+        self.longest = max(self.longest, 2 * len(tokens))  # With a joiner after each.
+
+
 @has_settings
 class WordsOrbital(MaskingOrbital):
     """Blocks or masks whole words and phrases, whatever their case, spacing or Unicode form.
@@ -68,26 +95,7 @@ class WordsOrbital(MaskingOrbital):
         super().__post_settings__()
         if not self.words:
             raise ChatomonConfigError("words must hold at least one word or phrase.")
-        self._tree: _Tree = {}
-        self._longest = 0
-        self._marked: set[str] = set()
-        """The characters that a phrase has with a mark on them, which may be yet to come."""
-        for phrase in self.words:
-            self._add(phrase, phrase)
-            if "I" in phrase:
-                self._add(phrase.replace("I", "ı"), phrase)
-
-    def _add(self, phrase: str, listed: str) -> None:
-        tokens = list(_TOKEN.finditer(phrase))
-        if not tokens:
-            raise ChatomonConfigError(f"{phrase!a} in words has no visible character.")
-        node = self._tree
-        for token in tokens:
-            node = node.setdefault(folded := _fold(token[0]), {})
-            if len(folded) > 1 and not token["word"]:
-                self._marked.add(folded[0])
-        node.setdefault(_END, {listed: {}})
-        self._longest = max(self._longest, 2 * len(tokens))  # With a joiner after each.
+        self._phrases = shared(_Phrases, tuple(self.words))
 
     def find(self, text: str) -> Iterator[Span]:
         return (span for span, _ in self._matches(text))
@@ -101,7 +109,7 @@ class WordsOrbital(MaskingOrbital):
         """Each match, with its phrase as it is listed."""
         begun: list[tuple[int, _Tree]] = []
         for token in _TOKEN.finditer(text):
-            if begun or _step(self._tree, token[0]):
+            if begun or _step(self._phrases.tree, token[0]):
                 begun, ended = self._advance(begun, token)
                 for start, phrase in ended:
                     yield Span("WORD", start, token.end()), phrase
@@ -110,7 +118,7 @@ class WordsOrbital(MaskingOrbital):
         self, begun: list[tuple[int, _Tree]], token: regex.Match[str]
     ) -> tuple[list[tuple[int, _Tree]], list[tuple[int, str]]]:
         """The phrases that have begun after this token, and those that it ends, with starts."""
-        paths = (*begun, (token.start(), self._tree))
+        paths = (*begun, (token.start(), self._phrases.tree))
         reached = [(start, to) for start, node in paths for to in _step(node, token[0])]
         ended = [(start, phrase) for start, node in reached for phrase in node.get(_END, ())]
         around = token.string[max(0, token.start() - 1) : token.end() + 1]
@@ -124,7 +132,7 @@ class WordsOrbital(MaskingOrbital):
             return len(text)
         last = tokens[-1]
         may_grow = last.end() == len(text)
-        if may_grow and (last["word"] or _fold(last[0])[0] in self._marked):
+        if may_grow and (last["word"] or _fold(last[0])[0] in self._phrases.marked):
             return last.start()
         begun: list[tuple[int, _Tree]] = []
         for token in tokens:
@@ -134,11 +142,11 @@ class WordsOrbital(MaskingOrbital):
 
     def _last_tokens(self, text: str) -> list[regex.Match[str]]:
         """As many as the longest phrase has, without reading more of the text than that takes."""
-        reach = 16 * self._longest
+        reach = 16 * self._phrases.longest
         while True:
             tokens = list(_TOKEN.finditer(text, max(0, len(text) - reach)))
-            if len(tokens) > self._longest or reach >= len(text):  # The first may be cut.
-                return tokens[-self._longest :]
+            if len(tokens) > self._phrases.longest or reach >= len(text):  # The first may be cut.
+                return tokens[-self._phrases.longest :]
             reach *= 16
 
 

@@ -1,7 +1,7 @@
 """Lays each tenant over the base, and makes the chains. Equal orbitals are made only once."""
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from chatomon.orbitals.base import Orbital
@@ -12,6 +12,9 @@ from chatomon.policy.errors import PolicyError, at_line, nearest, quoted
 from chatomon.policy.layers import Document, Entry, Layer, Parts, Place, Stage, unknown_orbital
 from chatomon.schemas import SIDES, Side
 from chatomon.settings import REQUIRED, settings_of
+
+MAX_PLACES = 400_000
+MAX_SETTING_BYTES = 200_000_000
 
 Made = dict[Hashable, Orbital]
 """Orbitals by their name, type and written settings."""
@@ -75,10 +78,13 @@ class Builder:
     def keywords(self, document: Document) -> dict[str, Any]:
         """The keywords of `Atom` that the file gives."""
         base = Resolved(self._parts, document.base)
+        layers = document.tenants.items()
+        policies = {name: Resolved(self._parts, document.base, layer) for name, layer in layers}
+        _require_bearable(policies.values())
         chains, used = self._chains(base), base.names()
         tenants = {}
-        for tenant, layer in document.tenants.items():
-            resolved = Resolved(self._parts, document.base, layer)
+        for tenant, resolved in policies.items():
+            layer = resolved.own
             try:
                 own = self._chains(resolved)
                 _require_used(layer.entries, names := resolved.names())
@@ -176,6 +182,21 @@ class Builder:
             return vault
         problem = f"{quoted(name)} needs a vault, which the application must pass in as vault=."
         raise PolicyError(problem, line)
+
+
+def _require_bearable(tenants: Iterable[Resolved]) -> None:
+    """A small file can ask for much work, since each tenant repeats what it takes from the base."""
+    places = chars = 0
+    for policy in tenants:
+        places += sum(1 for side in SIDES for _ in policy.places(side))
+        changed = (policy.entries[name] for name, own in policy.own.entries.items() if own.settings)
+        chars += sum(len(value.written) for entry in changed for value in entry.settings.values())
+        if places > MAX_PLACES or chars > MAX_SETTING_BYTES:
+            raise PolicyError(
+                f"If it were written out for each tenant, the policy would have more than "
+                f"{MAX_PLACES:,} places in chains, or {MAX_SETTING_BYTES / 1e6:g} MB of changed "
+                "orbitals. Split the tenants among several files."
+            )
 
 
 def _require_no_repeats(policy: Resolved, side: Side) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from chatomon.policy.errors import PolicyError, quoted
 
-MAX_BYTES = 4_000_000
+MAX_BYTES = 2_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 1_000_000
 """Of the whole file, with each alias counted as all that it stands for."""

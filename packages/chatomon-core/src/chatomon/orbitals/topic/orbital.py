@@ -4,6 +4,7 @@ import re
 from math import ceil
 
 from chatomon import _validation
+from chatomon._sharing import shared
 from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals import detector
 from chatomon.orbitals.base import Orbital
@@ -91,7 +92,7 @@ class TopicOrbital(Orbital):
             )
         embed = (self._own_encoder or model.load()).meaning
         tuning = scoring.FOR_SHARED_MODEL if is_shared else scoring.FOR_OTHER_MODELS
-        self._scorer = scoring.Scorer(embed, self.examples, self.counter_examples, tuning)
+        self._scorer = shared(scoring.Scorer, embed, self.examples, self.counter_examples, tuning)
 
     async def check(self, ctx: OrbitalContext) -> Verdict:
         from chatomon.orbitals.local import runtime

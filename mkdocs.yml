@@ -36,6 +36,7 @@ nav:
   - promises.md
   - writing-an-orbital.md
   - streaming.md
+  - policy-files.md
   - Built-in orbitals:
       - orbitals/index.md
       - orbitals/limits.md

@@ -10,7 +10,7 @@ from chatomon import TurnReport
 from chatomon.conformance.server import ModelServer
 from examples.connectors import FRAMEWORKS, Endpoint
 from examples.courier import script
-from examples.courier.bot import TOOLS, courier
+from examples.courier.bot import TOOLS, courier, courier_from_policy
 
 
 @dataclass
@@ -19,8 +19,9 @@ class Transcript:
     stored: str
 
 
-async def converse(framework: str, endpoint: Endpoint, stream: bool) -> Transcript:
-    chat, turns = courier(FRAMEWORKS[framework](endpoint, TOOLS)).chat(), []
+async def converse(framework: str, endpoint: Endpoint, stream: bool, policy: bool) -> Transcript:
+    make = courier_from_policy if policy else courier
+    chat, turns = make(FRAMEWORKS[framework](endpoint, TOOLS)).chat(), []
     for message in script.CUSTOMER:
         if stream:
             reply = "".join([text async for text in chat.stream(message)])
@@ -54,7 +55,9 @@ async def main(options: argparse.Namespace) -> None:
             key = os.environ.get("OPENAI_API_KEY") if options.base_url else None
             url = options.base_url or scripted.openai_url
             endpoint = Endpoint(url, options.model, key or "none", options.max_tokens)
-            transcripts[framework] = await converse(framework, endpoint, options.stream)
+            transcripts[framework] = await converse(
+                framework, endpoint, options.stream, options.policy
+            )
     for number, message in enumerate(script.CUSTOMER):
         print(f"\nCustomer: {message}")
         show_side_by_side({name: said.turns[number] for name, said in transcripts.items()})
@@ -69,6 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("--max-tokens", type=int, default=200)
     parser.add_argument("--framework", action="append", choices=FRAMEWORKS, help="default: all")
     parser.add_argument("--stream", action="store_true")
+    parser.add_argument("--policy", action="store_true", help="take the rules from policy.yaml")
     os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
     os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     asyncio.run(main(parser.parse_args()))

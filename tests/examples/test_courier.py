@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from chatomon.conformance.server import ModelServer
+from examples.connectors import FRAMEWORKS, Endpoint
 from examples.courier import script
+from examples.courier.__main__ import converse
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,6 +37,18 @@ def test_all_four_frameworks_give_the_same_outcomes_replies_and_history(options)
     assert not re.search("kim@|SpeedyPost|so many options", output.partition("Stored history")[2])
     (shown,) = re.findall(r"```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     assert shown in output
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+async def test_the_policy_file_does_what_the_python_does(framework, stream):
+    transcripts = []
+    for policy in (False, True):
+        with ModelServer(script.MODEL) as server:
+            endpoint = Endpoint(server.openai_url, "model", "none", 200)
+            transcripts.append(await converse(framework, endpoint, stream, policy))
+    assert transcripts[0] == transcripts[1]
+    assert "tool_arguments_refused" in transcripts[1].turns[3]
 
 
 def test_an_option_names_another_endpoint():

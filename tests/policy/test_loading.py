@@ -22,6 +22,7 @@ from chatomon import (
 )
 from chatomon.connectors.function import FunctionConnector
 from chatomon.orbitals import JudgeOrbital, PIIOrbital, TurnLimitOrbital, WordsOrbital
+from chatomon.orbitals.judge import GROUNDING, HARMFUL_CONTENT, scope
 from chatomon.policy import Origin, PolicyError, keys
 from chatomon.schemas import ToolCall
 from chatomon.settings import setting, settings_of
@@ -104,9 +105,7 @@ def test_a_word_stays_a_word_however_it_looks(load):
         """
     )
     words, pii = atom.input_orbitals
-    assert set(words.words) == set(
-        ["no", "on", "007", "1.10", "true", "null", "2024-01-01", "1e3", "12:30"]
-    )
+    assert " ".join(words.words) == "no on 007 1.10 true null 2024-01-01 1e3 12:30"
     assert pii.regions == ("NO",)
     assert list(atom.tenants) == ["007", "no"]
 
@@ -233,6 +232,25 @@ async def test_a_file_names_the_applications_objects(load):
     assert atom.output_orbitals[0].fingerprint() == in_python.fingerprint()
     assert [await allows(atom, "refund", amount=n, to="x") for n in (1, 2)] == [True, False]
     assert not await allows(atom, "send", to="x")
+
+
+def test_a_judge_takes_ready_instructions_by_name(load):
+    one, several = load(
+        """
+        orbitals:
+          one: {type: judge, instructions: GROUNDING, tool_results: true}
+          several:
+            type: judge
+            policies:
+              harm: HARMFUL_CONTENT
+              scope: scope(parcels, and returns)
+              own: Be kind.
+        output: [one, several]
+        """
+    ).output_orbitals
+    assert one.instructions == GROUNDING
+    texts = [HARMFUL_CONTENT, scope("parcels, and returns"), "Be kind."]
+    assert list(several.policies.values()) == texts
 
 
 def test_the_vault_serves_each_orbital_that_masks_unless_the_file_says_no(load):
@@ -404,6 +422,7 @@ def test_json_may_write_any_character_as_an_escape(load):
         ({"orbitals": [no_promises, orbital(name="no_promises")(print)]}, "Two orbitals are named"),
         ({"orbitals": [no_promises]}, "orbital 'no_promises' is on no chain"),
         ({"orbitals": [type("WordsOrbital", (ShoutingOrbital,), {})]}, "Two types are named"),
+        ({"orbital": []}, "no keyword 'orbital'. Did you mean 'orbitals'"),
         ({"objects": [print]}, "objects must be a dict"),
     ],
 )

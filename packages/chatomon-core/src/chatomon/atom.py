@@ -230,6 +230,10 @@ class Atom(Generic[Agent]):
                 f"{name} comes from the policy file. Pass your own orbitals as orbitals=[...], "
                 "and name them in the file."
             )
+        known = [each.name for each in fields(cls)]
+        for name in keywords.keys() - known:
+            hint = _validation.suggestion(name, ["orbitals", "vault", "objects", *known])
+            raise ChatomonConfigError(f"from_policy has no keyword {name!r}. {hint}")
         if not isinstance(path, Policy):
             path = Policy.read(path, orbitals=orbitals, vault=vault, objects=objects)
         elif orbitals or vault or objects:

@@ -32,6 +32,8 @@ class Condition(Configurable):
         self.metadata, self.score_above = self.metadata or {}, self.score_above or {}
         if not (self.metadata or self.tool or self.score_above or self.function):
             raise ChatomonConfigError("A condition needs metadata, tool, score_above or function.")
+        if not all(self.metadata.values()):
+            raise ChatomonConfigError("Each key in metadata needs at least one value.")
 
     def holds(self, ctx: OrbitalContext) -> bool | None:
         """`None` if that depends on a score which is missing, since its check failed."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals.base import Orbital
-from chatomon.policy import arguments, keys, values
+from chatomon.policy import arguments, keys, ready_texts, values
 from chatomon.policy.conditions import Condition, Predicate
 from chatomon.policy.errors import PolicyError, at_line, nearest, quoted
 from chatomon.policy.nodes import MapNode, Node, Scalar, is_blank, plain
@@ -234,6 +234,7 @@ class Reader:
         with at_line(node.line):
             if declared.schema is not None:
                 value = values.convert(node, declared.schema, declared.name)
+                value = ready_texts.filled_in(declared, value)
             elif declared.name == keys.VAULT:
                 return values.convert(node, {"type": "boolean"}, declared.name)
             elif arguments.takes_limits(declared):

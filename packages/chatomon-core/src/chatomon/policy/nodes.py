@@ -20,6 +20,7 @@ _CHARS_IN_A_VALUE = 100
 
 _NULLS = ("null", "Null", "NULL", "~")
 _MERGE_KEY = "<<"
+_ODD_BLANK = re.compile(r"(^ *-?|:)[^\S ]")
 _PLAIN_SPACES = "Write plain spaces here, not tabs or other blanks."
 _QUOTE_IT = "Put a text in straight quotes if it holds one of : # , [ ] { } or begins with a sign."
 
@@ -240,11 +241,16 @@ def _syntax_error(error: Any, text: str) -> PolicyError:
     mark = error.problem_mark or error.context_mark
     lines = re.split(r"\r\n|\r|\n", text)
     line = min(mark.line + 1, len(lines))
-    opened = error.context_mark.line + 1 if error.context_mark else line
+    opened = min(error.context_mark.line + 1, line) if error.context_mark else line
     problem, context = error.problem or "", error.context or ""
-    indent = re.match(r"\s*", lines[line - 1])
-    if "'\\t'" in problem or (indent and indent[0].strip(" ")):
+    nearby = (opened, max(line - 1, 1), line)
+    odd = [number for number in nearby if _ODD_BLANK.search(lines[number - 1])]
+    if lines[line - 1].lstrip().startswith("```"):
+        advice = "Remove the lines with ```, which are from Markdown."
+    elif "'\\t'" in problem:
         advice = _PLAIN_SPACES
+    elif odd:
+        line, advice = odd[0], _PLAIN_SPACES
     elif "escape" in problem:
         advice = "Put a text with backslashes in 'single quotes'."
     elif "quoted scalar" in context:

@@ -14,7 +14,8 @@ _NUMBER = re.compile(r"[-+]?([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2
 _BOOLEANS = {"true": True, "false": False}
 _MEANT_AS_TRUE, _MEANT_AS_FALSE = ("yes", "y", "on", "1"), ("no", "n", "off", "0")
 _CURLY_QUOTES = tuple("“”„‘’«»")
-_SEVERAL_IN_ONE = re.compile(r"[,;\n]|^[-–•*]")
+_OTHER_SEPARATOR = re.compile("[;；，、]")
+_SEVERAL_IN_ONE = re.compile(r"[,;；，、\n]|^[-–•*]")
 
 
 def convert(node: Node, schema: Schema, name: str) -> Any:
@@ -58,7 +59,17 @@ def text(node: Node, name: str) -> str:
 def items(node: Node, name: str) -> list[Node]:
     """A list's items, without empty rows. A single value stands for a list of one."""
     if isinstance(node, ListNode):
-        return [item for item in node.items if not (isinstance(item, Scalar) and item.is_empty)]
+        found = [item for item in node.items if not (isinstance(item, Scalar) and item.is_empty)]
+        for item in found:
+            if isinstance(item, Scalar) and item.is_plain:
+                if item.last_line > item.line and " -" in item.text:
+                    raise PolicyError(f"Indent all the hyphens of {name} alike.", item.last_line)
+                if node.is_flow and _OTHER_SEPARATOR.search(item.text):
+                    problem = (
+                        f"Put plain commas between the items of {name}, or the item in quotes."
+                    )
+                    raise PolicyError(problem, item.line)
+        return found
     if isinstance(node, Scalar):
         if node.is_empty:
             raise PolicyError(f"{name} has no value. For an empty list, write [].", node.line)

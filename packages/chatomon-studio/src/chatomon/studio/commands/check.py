@@ -37,12 +37,19 @@ def describe_policy(atom: Atom[Any], tenant: str | None) -> None:
     _print(base := _sections(atom, engine, None))
     for name, setup in engine.tenants.items():
         own = _sections(atom, setup, name)
-        differing = {heading: lines for heading, lines in own.items() if lines != base[heading]}
+        # A sentence does not show a long list whole, nor a secret one at all.
+        changed = {_SIDES[s] for s in _SIDES if _fingerprints(setup, s) != _fingerprints(engine, s)}
+        differing = {h: lines for h, lines in own.items() if lines != base[h] or h in changed}
         remark = ", except for this:" if differing else "."
         say(f"\nThe tenant {name} has the base policy{remark}", "bold")
         _print(differing, indent="  ")
     if atom.tenants:
         say("\nAny other tenant gets the base policy. A turn without a tenant is an error.")
+
+
+def _fingerprints(setup: Setup, side: Side) -> list[str]:
+    stages = setup.chains[side].stages
+    return [setup.fingerprints[check.orbital.name] for stage in stages for check in stage]
 
 
 def _print(sections: Sections, indent: str = "") -> None:

@@ -6,7 +6,7 @@ from its default is listed afterwards, so a new setting can never go unmentioned
 
 import inspect
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from chatomon import Orbital
@@ -123,10 +123,14 @@ def _count(number: int, unit: str) -> str:
 
 
 def _listed(items: Collection[str], last_word: str = "and") -> str:
-    shown = [" ".join(item.split()) for item in list(items)[:_MOST_ITEMS]]
-    if len(items) > _MOST_ITEMS:
-        shown.append(f"{len(items) - _MOST_ITEMS:,} more")
+    shown = [" ".join(item.split()) for item in items]
     return f"{', '.join(shown[:-1])} {last_word} {shown[-1]}" if shown[1:] else "".join(shown)
+
+
+def _some(texts: Sequence[str], last_word: str = "and") -> str:
+    """The beginning of a list that may be long, in quotes."""
+    more = [f"{len(texts) - _MOST_ITEMS:,} more"] if len(texts) > _MOST_ITEMS else []
+    return _listed([*map(_said, texts[:_MOST_ITEMS]), *more], last_word)
 
 
 def _acts_on(orbital: _Settings, found: str, verb: str = "Masks") -> str:
@@ -149,7 +153,7 @@ def _pii(orbital: _Settings, _: Side) -> str:
 
 def _words(orbital: _Settings, _: Side) -> str:
     last_word = "and" if orbital.action == "mask" else "or"
-    return _acts_on(orbital, _listed([f'"{word}"' for word in orbital.words], last_word))
+    return _acts_on(orbital, _some(orbital.words, last_word))
 
 
 def _links(orbital: _Settings, _: Side) -> str:
@@ -178,10 +182,10 @@ def _harm(orbital: _Settings, _: Side) -> str:
 
 
 def _topic(orbital: _Settings, _: Side) -> str:
-    said = f"Blocks messages that are unlike {_listed(list(map(_said, orbital.examples)))}."
+    said = f"Blocks messages that are unlike {_some(orbital.examples)}."
     if off_topic := orbital.counter_examples:
-        said += f" Off topic: {_listed(list(map(_said, off_topic)))}."
-    return said
+        said += f" Off topic: {_some(off_topic)}."
+    return said if orbital.multilingual else f"{said} Only English is checked."
 
 
 def _judge(orbital: _Settings, _: Side) -> str:

@@ -4,7 +4,7 @@ import ast
 
 from playwright.sync_api import expect
 
-from tests.studio.web_helpers import API_KEY, AWKWARD, BOT, button, send
+from tests.studio.web_helpers import API_KEY, AWKWARD, BOT, POLICY, button, send
 
 
 def test_text_streams_and_a_run_can_be_stopped_and_run_again(page):
@@ -182,3 +182,26 @@ def test_creating_a_missing_module_clears_the_error(page, tmp_path):
     expect(page.locator("#banners")).to_contain_text("No module named 'later'")
     (tmp_path / "later.py").touch()
     expect(page.locator("#banners")).to_be_empty()
+
+
+def test_a_tenants_tuning_is_shown_as_a_diff_and_saved_to_the_policy_file(open_page, tmp_path):
+    (file := tmp_path / "policy.yaml").write_text(POLICY)
+    page = open_page("policy.yaml")
+    button(page, "Tune").click()
+    page.get_by_label("Tenant").select_option("acme")
+    expect(page.get_by_label("Metadata", exact=True)).to_have_value('{"tenant":"acme"}')
+    expect(send(page, "FastShip?")).to_contain_text("Blocked by rivals")
+    button(page.get_by_label("rivals on input"), "Shadow").click()
+    button(page, "Save to file").click()
+    expect(page.locator(".diff .added code")).to_have_text(
+        "rivals: {words: [FastShip], shadow: true}"
+    )
+
+    file.write_text(theirs := POLICY.replace("Be brief.", "Be kind.  # new"))
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog")).to_contain_text("has changed since the diff was shown")
+    assert file.read_text() == theirs
+    button(page, "Save").click()
+    expect(page.locator("#toast")).to_have_text("Saved policy.yaml")
+    assert file.read_text() == theirs.replace("[FastShip]", "[FastShip], shadow: true")
+    expect(page.locator(".changes")).to_have_count(0)

@@ -95,6 +95,28 @@ atom = Atom(
 '''
 
 
+POLICY = """# Reviewed by compliance.
+version: 1
+name: shop
+instructions: Be brief.
+
+orbitals:
+  rivals:
+    type: words
+    words: [SpeedyPost]  # from marketing
+  pii: {types: [EMAIL], allow: [help@shop.com]}
+  message_length: {max_words: 3, enabled: false}
+
+input: [rivals, pii, message_length]
+output: [pii]
+
+tenants:
+  acme:  # the first customer
+    orbitals:
+      rivals: {words: [FastShip]}
+"""
+
+
 class Driver(Actions):
     """The page's actions, without the page."""
 

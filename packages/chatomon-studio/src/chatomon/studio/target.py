@@ -56,6 +56,7 @@ class Target:
         runs: bool = True,
     ) -> None:
         self.spec, self.app, self._runs = spec, app, runs
+        self.model, self.base_url = model, base_url
         self.folder = (folder or Path.cwd()).resolve()
         self.policy_file: Path | None = None
         """Set if the target itself is a policy file."""

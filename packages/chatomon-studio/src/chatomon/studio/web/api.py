@@ -97,7 +97,7 @@ class Actions:
         await self._tune(lambda tuned: tuned.remove(side, key))
 
     async def reset(self) -> None:
-        await self._tune(lambda tuned: TunedAtom(tuned.base, Tuning()))
+        await self._tune(lambda tuned: TunedAtom(tuned.source, Tuning()))
 
     async def undo(self) -> None:
         await self._working_copy.undo()
@@ -106,6 +106,14 @@ class Actions:
     async def export(self) -> str:
         working_copy = self._working_copy
         return export(working_copy.tuned, working_copy.target, working_copy.tenant)
+
+    async def policy_diff(self) -> dict[str, Any]:
+        await self._studio.reload_if_changed()
+        edit = await self._working_copy.policy_edit()
+        return {"hunks": await asyncio.to_thread(edit.hunks), "digest": edit.digest}
+
+    async def save_policy(self, digest: str) -> None:
+        await self._studio.save_policy(digest)
 
     async def preview(self, turn: int | None = None, path: str | None = None) -> dict[str, Any]:
         given = self._turns(turn), self._working_copy, path

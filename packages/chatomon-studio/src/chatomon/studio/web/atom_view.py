@@ -3,6 +3,7 @@
 from typing import Any
 
 from chatomon.schemas import Side
+from chatomon.studio.models import StandIn
 from chatomon.studio.web import forms
 from chatomon.studio.web.tuning import Slot, TunedAtom, built_ins
 from chatomon.studio.web.working_copy import WorkingCopy
@@ -19,6 +20,9 @@ def atom_view(working_copy: WorkingCopy) -> Json:
         "name": tuned.atom.name,
         "target": working_copy.target.spec,
         "connector": type(connector).__name__,
+        "stand_in": isinstance(connector, StandIn),
+        "sees_tools": connector.sees_tools,
+        "policy": tuned.base.policy and tuned.base.policy.path.name,
         "instructions": tuned.atom.instructions or "",
         "metadata": working_copy.metadata,
         "tenants": list(working_copy.loaded.tenants),
@@ -31,7 +35,7 @@ def atom_view(working_copy: WorkingCopy) -> Json:
         "chains": {
             side: [[_slot(tuned, side, slot) for slot in stage] for stage in layout]
             for side, layout in tuned.layouts.items()
-            if connector.sees_tools or side in ("input", "output")
+            if connector.sees_tools or layout or side in ("input", "output")
         },
         "orbitals": {
             key: {
@@ -55,11 +59,10 @@ def catalogue() -> list[Json]:
 
 
 def _slot(tuned: TunedAtom, side: Side, slot: Slot) -> Json:
-    in_code = [other.key for stage in tuned.in_code[side] for other in stage]
     return {
         "key": slot.key,
         "mode": slot.mode,
-        "added": slot.key not in in_code,
+        "added": slot.key not in tuned.source.modes(side),
         "conditional": bool(slot.check.conditions),
         "by_sentence": slot.check.by_sentence,
         "advice": slot.check.orbital.advice(side, tuned.atom.connector.max_tokens),

@@ -9,27 +9,27 @@ from chatomon import Orbital
 from chatomon.schemas import Side
 from chatomon.studio.web import values
 from chatomon.studio.web.parameters import parameters_of
-from chatomon.studio.web.tuning import Mode, TunedAtom, Tuning
+from chatomon.studio.web.tuning import Source, Tuning
 
 
-def rebased(tuning: Tuning, old: TunedAtom, new: TunedAtom) -> Tuning:
+def rebased(tuning: Tuning, old: Source, new: Source) -> Tuning:
     """The part of the tuning that concerns what the old and the new code have in common."""
     # Each key's successor. An added orbital that is now in the code goes by its name.
-    keys = {key: key for key in new.originals}
+    keys = {key: key for key in new.orbitals}
     for key, cls in tuning.added.items():
         name = tuning.settings[key].get("name") or cls.default_name()
-        keys[key] = name if name in new.originals else key
+        keys[key] = name if name in new.orbitals else key
     added = {key: cls for key, cls in tuning.added.items() if keys[key] == key}
     settings = {key: tuning.settings[key] for key in added}
-    for key in tuning.settings.keys() & old.originals.keys() & new.originals.keys():
-        if kept := _settings(tuning.settings[key], old.originals[key], new.originals[key]):
+    for key in tuning.settings.keys() & old.orbitals.keys() & new.orbitals.keys():
+        if kept := _settings(tuning.settings[key], old.orbitals[key], new.orbitals[key]):
             settings[key] = kept
 
     def stands(side: Side, key: str) -> bool:
-        return key in keys and _modes(old, side).get(key) == _modes(new, side).get(keys[key])
+        return key in keys and old.modes(side).get(key) == new.modes(side).get(keys[key])
 
     return Tuning(
-        tuning.instructions if old.base.instructions == new.base.instructions else None,
+        tuning.instructions if old.atom.instructions == new.atom.instructions else None,
         added,
         settings,
         [(side, keys[key]) for side, key in tuning.placed if stands(side, key)],
@@ -55,15 +55,10 @@ def _settings(tuned: dict[str, Any], old: Orbital, new: Orbital) -> dict[str, An
     }
 
 
-def _modes(atom: TunedAtom, side: Side) -> dict[str, Mode]:
-    """The orbitals that the code has on a side, in order."""
-    return {slot.key: slot.mode for stage in atom.in_code[side] for slot in stage}
-
-
 def _keeps_order(
-    order: list[str], old: TunedAtom, new: TunedAtom, side: Side, keys: dict[str, str]
+    order: list[str], old: Source, new: Source, side: Side, keys: dict[str, str]
 ) -> bool:
     """Whether the code has left the order of the chain, as far as the tuning ranks it, alone."""
     ranked = {keys[key] for key in order if key in keys}
-    now = [key for key in _modes(new, side) if key in ranked]
-    return now == [key for key in _modes(old, side) if key in now]
+    now = [key for key in new.modes(side) if key in ranked]
+    return now == [key for key in old.modes(side) if key in now]

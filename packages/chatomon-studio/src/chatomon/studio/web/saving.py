@@ -108,8 +108,12 @@ def _free_path(folder: Path, title: str) -> str:
 
 def _write(recording: Recording, target: Target, in_code: Atom[Any], file: Path) -> str:
     names = Names("sys", "pytest", "rehearsal", "turn")
-    rehearsal, atom = names.of(_TESTING, "Rehearsal"), names.atom(target)
+    rehearsal, atom = names.of(_TESTING, "Rehearsal"), "atom"
     paragraphs: list[list[str]] = []
+    if target.policy_file:
+        paragraphs.append(_load_policy(target, recording.live, file, names).lines("atom = ", 1))
+    else:
+        atom = names.atom(target)
     metadata = None
     for recorded in recording.runs:
         if recorded.metadata != metadata:
@@ -144,11 +148,29 @@ def _write(recording: Recording, target: Target, in_code: Atom[Any], file: Path)
 def _search_path(target: Target, file: Path, names: Names) -> list[str]:
     """Lets a bare `pytest` import the user's module, from whichever folder it is run."""
     top = target.root / target.module.split(".")[0]
-    if not (top.is_dir() or top.with_name(f"{top.name}.py").is_file()):
+    if target.policy_file or not (top.is_dir() or top.with_name(f"{top.name}.py").is_file()):
         return []
-    here = f"{names.of('pathlib', 'Path')}(__file__).parent"
-    way = Path(os.path.relpath(target.root, file.parent)).as_posix()
-    return [f"sys.path.insert(0, str(({here} / {literal(way).flat()}).resolve()))"]
+    return [f"sys.path.insert(0, str(({_way(target.root, file, names)}).resolve()))"]
+
+
+def _load_policy(target: Target, live: bool, file: Path, names: Names) -> Code:
+    """Loads the file as the studio did. Only a test that calls a model needs the model."""
+    options = {"app": target.app}
+    if live:
+        options |= {"model": target.model, "base_url": target.base_url}
+    return call(
+        names.of("chatomon.studio.target", "load_atom"),
+        Path(os.path.relpath(target.folder / target.spec, target.folder)).as_posix(),
+        folder=Code(_way(target.folder, file, names)),
+        **{name: value for name, value in options.items() if value},
+        runs=live,
+    )
+
+
+def _way(folder: Path, file: Path, names: Names) -> str:
+    """The source of a folder's path, in the test file."""
+    way = Path(os.path.relpath(folder, file.parent)).as_posix()
+    return f"{names.of('pathlib', 'Path')}(__file__).parent / {literal(way).flat()}"
 
 
 def _run_lines(recorded: RecordedRun, names: Names) -> list[str]:

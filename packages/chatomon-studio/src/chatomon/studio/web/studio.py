@@ -59,9 +59,18 @@ class Studio:
         """Reload the user's code whenever it has changed and no job is using it."""
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
-            if not self.jobs.is_busy and self.working_copy.target.changed():
-                await self.working_copy.reload()
-                self.mark_changed("atom", "chat")
+            await self.reload_if_changed()
+
+    async def reload_if_changed(self) -> None:
+        if not self.jobs.is_busy and self.working_copy.target.changed():
+            await self.working_copy.reload()
+            self.mark_changed("atom", "chat")
+
+    async def save_policy(self, digest: str) -> None:
+        self._require_idle()  # Saving loads the user's code again.
+        await self.reload_if_changed()
+        await self.working_copy.save_policy(digest)
+        self.mark_changed("atom", "chat")
 
     def send(self, message: str) -> None:
         self._start(partial(self._send, message))

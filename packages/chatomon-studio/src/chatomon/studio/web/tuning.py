@@ -87,29 +87,50 @@ Layout = list[list[Slot]]
 """A chain's stages. A stage with several slots is a `Parallel`."""
 
 
+class Source:
+    """An atom as the user's files have it, laid out for tuning.
+
+    Args:
+        complete: The same atom, with those orbitals too that a policy file switches off.
+    """
+
+    def __init__(self, atom: Atom[Any], complete: Atom[Any]) -> None:
+        self.atom, engine = atom, complete.engine()
+        self.orbitals = engine.orbitals
+        in_force = engine if complete is atom else atom.engine()
+        self.layouts: dict[Side, Layout] = {}
+        for side in SIDES:
+            modes: dict[str, Mode] = {
+                check.orbital.name: "shadow" if check.shadow else "on"
+                for stage in in_force.chains[side].stages
+                for check in stage
+            }
+            self.layouts[side] = [
+                [Slot(c.orbital.name, c, modes.get(c.orbital.name, "off")) for c in stage]
+                for stage in engine.chains[side].stages
+            ]
+
+    def modes(self, side: Side) -> dict[str, Mode]:
+        """The orbitals that the files have on a side, in order."""
+        return {slot.key: slot.mode for stage in self.layouts[side] for slot in stage}
+
+
 class TunedAtom:
     """An atom with a tuning applied. A change returns a new one, or raises a config error."""
 
-    def __init__(self, base: Atom[Any], tuning: Tuning, last: "TunedAtom | None" = None) -> None:
-        self.base, self.tuning = base, tuning
-        engine = base.engine()
-        self.originals = engine.orbitals
-        self._reusable: dict[str, TunedOrbital] = last.made if last and last.base is base else {}
+    def __init__(self, source: Source, tuning: Tuning, last: "TunedAtom | None" = None) -> None:
+        self.source, self.tuning = source, tuning
+        self.base = base = source.atom
+        self.originals = source.orbitals
+        self._reusable: dict[str, TunedOrbital] = last.made if last else {}
         self.made: dict[str, TunedOrbital] = {
             key: self._make(key) for key in (*self.originals, *tuning.added)
-        }
-        self.in_code: dict[Side, Layout] = {
-            side: [
-                [Slot(c.orbital.name, c, "shadow" if c.shadow else "on") for c in stage]
-                for stage in engine.chains[side].stages
-            ]
-            for side in SIDES
         }
         self.layouts = {side: self._lay_out(side) for side in SIDES}
         self.replaced: dict[str, Any] = {
             f"{side}_orbitals": list(map(_step, enabled_stages(layout)))
             for side, layout in self.layouts.items()
-            if enabled_stages(layout) != self.in_code[side]
+            if enabled_stages(layout) != enabled_stages(self.source.layouts[side])
         }
         """The atom's keywords that differ from the user's code."""
         if tuning.instructions not in (None, base.instructions or ""):
@@ -118,11 +139,11 @@ class TunedAtom:
         self.engine = self.atom.engine()
 
     def instruct(self, instructions: str) -> "TunedAtom":
-        return TunedAtom(self.base, replace(self.tuning, instructions=instructions), self)
+        return TunedAtom(self.source, replace(self.tuning, instructions=instructions), self)
 
     def switch(self, side: Side, key: str, mode: Mode) -> "TunedAtom":
         modes = {**self.tuning.modes, (side, self._require_known(key)): mode}
-        return TunedAtom(self.base, replace(self.tuning, modes=modes), self)
+        return TunedAtom(self.source, replace(self.tuning, modes=modes), self)
 
     def configure(
         self, key: str, entries: Mapping[str, str], replaced: Collection[str] = ()
@@ -130,7 +151,7 @@ class TunedAtom:
         tuning, orbital = deepcopy(self.tuning), self.made[self._require_known(key)].orbital
         entered = forms.parse(type(orbital), entries, orbital)
         tuning.settings.setdefault(key, {}).update(forms.with_hidden(entered, orbital, replaced))
-        return TunedAtom(self.base, tuning, self)
+        return TunedAtom(self.source, tuning, self)
 
     def add(self, side: Side, kind: str, entries: Mapping[str, str]) -> "TunedAtom":
         if kind not in built_ins():
@@ -146,12 +167,12 @@ class TunedAtom:
                 f"The atom has an orbital named {name!r}. Add that one to this side, or give this "
                 "one another name."
             )
-        return TunedAtom(self.base, tuning, self)
+        return TunedAtom(self.source, tuning, self)
 
     def place(self, side: Side, key: str) -> "TunedAtom":
         """Add an existing orbital to the chain of another side."""
         placed = [*self.tuning.placed, (side, self._require_known(key))]
-        return TunedAtom(self.base, replace(self.tuning, placed=placed), self)
+        return TunedAtom(self.source, replace(self.tuning, placed=placed), self)
 
     def remove(self, side: Side, key: str) -> "TunedAtom":
         """Undo `add` or `place`."""
@@ -160,7 +181,7 @@ class TunedAtom:
         tuning.modes.pop((side, key), None)
         if key in tuning.added and all(other != key for _, other in tuning.placed):
             del tuning.added[key], tuning.settings[key]
-        return TunedAtom(self.base, tuning, self)
+        return TunedAtom(self.source, tuning, self)
 
     def move(self, side: Side, key: str, by: int, whole_stage: bool) -> "TunedAtom":
         """Move a stage within its chain, or an orbital within its `Parallel`."""
@@ -172,7 +193,7 @@ class TunedAtom:
         place = items.index(stage if whole_stage else key)
         items.insert(max(place + by, 0), items.pop(place))
         order = {**self.tuning.order, side: [key for stage in stages for key in stage]}
-        return TunedAtom(self.base, replace(self.tuning, order=order), self)
+        return TunedAtom(self.source, replace(self.tuning, order=order), self)
 
     def changes(self) -> Iterator[str]:
         """How the atom differs from the user's code, in words."""
@@ -182,7 +203,7 @@ class TunedAtom:
             if key in self.originals and made.changes:
                 yield f"{key}: {', '.join(made.changes)} changed"
         for side, layout in self.layouts.items():
-            in_code = {slot.key: slot.mode for stage in self.in_code[side] for slot in stage}
+            in_code = self.source.modes(side)
             slots, where = [slot for stage in layout for slot in stage], side.replace("_", " ")
             for slot in slots:
                 name = slot.check.orbital.name
@@ -216,7 +237,7 @@ class TunedAtom:
         return TunedOrbital(copying.construct(self.tuning.added[key], changes), changes, changes)
 
     def _lay_out(self, side: Side) -> Layout:
-        stages = list(self.in_code[side])
+        stages = list(self.source.layouts[side])
         for placed_on, key in self.tuning.placed:
             is_there = any(slot.key == key for stage in stages for slot in stage)
             if placed_on == side and key in self.made and not is_there:

@@ -12,8 +12,9 @@ from chatomon.studio.target import Target
 from chatomon.studio.web import redaction
 from chatomon.studio.web.conversation import BuiltAgent
 from chatomon.studio.web.failures import describe_error
+from chatomon.studio.web.policy_file import PolicyEdit, with_switched_off
 from chatomon.studio.web.rebasing import rebased
-from chatomon.studio.web.tuning import TunedAtom, Tuning
+from chatomon.studio.web.tuning import Source, TunedAtom, Tuning
 
 
 @dataclass(frozen=True)
@@ -28,19 +29,24 @@ class Variant:
     """Why the tuning does not fit the code, and is set aside. Each reload tries it again."""
 
     @classmethod
-    def of(cls, base: Atom[Any], tuning: Tuning, earlier: tuple[Tuning, ...] = ()) -> "Variant":
+    def of(cls, source: Source, tuning: Tuning, earlier: tuple[Tuning, ...] = ()) -> "Variant":
         try:
-            return cls(BuiltAgent(TunedAtom(base, tuning)), tuning, earlier)
+            return cls(BuiltAgent(TunedAtom(source, tuning)), tuning, earlier)
         except ChatomonError as error:
-            untuned = BuiltAgent(TunedAtom(base, Tuning()))
+            untuned = BuiltAgent(TunedAtom(source, Tuning()))
             return cls(untuned, tuning, earlier, describe_error(error))
 
-    def on_new_code(self, base: Atom[Any]) -> "Variant":
-        old, new = self.built.tuned, TunedAtom(base, Tuning())
-        *earlier, tuning = (rebased(each, old, new) for each in (*self.earlier, self.tuning))
+    def on_new_code(self, source: Source) -> "Variant":
+        old = self.built.tuned.source
+        *earlier, tuning = (rebased(each, old, source) for each in (*self.earlier, self.tuning))
         while earlier and earlier[-1] == tuning:  # The code has taken these steps over.
             earlier.pop()
-        return Variant.of(base, tuning, tuple(earlier))
+        return Variant.of(source, tuning, tuple(earlier))
+
+
+def _source(atom: Atom[Any], tenant: str | None) -> Source:
+    own = atom.for_tenant(tenant)
+    return Source(own, with_switched_off(own, tenant))
 
 
 class WorkingCopy:
@@ -59,7 +65,7 @@ class WorkingCopy:
         """Why the code on disk did not load. The last code that loaded keeps running."""
         self.reloads = 0
         self.variants: dict[str | None, Variant] = {
-            None: Variant.of(self.loaded.for_tenant(None), Tuning())
+            None: Variant.of(_source(self.loaded, None), Tuning())
         }
         """Of the base policy, and of each tenant that has been chosen."""
         self._changing = asyncio.Lock()
@@ -88,8 +94,8 @@ class WorkingCopy:
     async def built_for(self, metadata: Mapping[str, Any]) -> BuiltAgent:
         """The agent of the tenant that the metadata names."""
         if (tenant := self._tenant_in(metadata)) not in self.variants:
-            base = self.loaded.for_tenant(tenant)
-            self.variants[tenant] = await asyncio.to_thread(Variant.of, base, Tuning())
+            source = await asyncio.to_thread(_source, self.loaded, tenant)
+            self.variants[tenant] = await asyncio.to_thread(Variant.of, source, Tuning())
         return self.variants[tenant].built
 
     def outdated(self, built: BuiltAgent) -> str | None:
@@ -118,8 +124,23 @@ class WorkingCopy:
             if not self.variant.earlier:
                 raise ChatomonError("There is nothing to undo.")
             *earlier, tuning = self.variant.earlier
-            variant = await asyncio.to_thread(Variant.of, self.tuned.base, tuning, tuple(earlier))
+            variant = await asyncio.to_thread(Variant.of, self.tuned.source, tuning, tuple(earlier))
             self.variants[self.tenant] = variant
+
+    async def policy_edit(self) -> PolicyEdit:
+        return await asyncio.to_thread(PolicyEdit, self.tuned, self.tenant)
+
+    async def save_policy(self, shown: str) -> None:
+        """Write the tuning to the policy file, if the edit is the one with the digest `shown`."""
+        async with self._changing:
+            edit = await self.policy_edit()
+            if edit.digest != shown:
+                raise ChatomonError(
+                    "The file or the tuning has changed since the diff was shown, so nothing was "
+                    "saved. This is the diff now."
+                )
+            await asyncio.to_thread(edit.after.save)
+        await self.reload()
 
     async def reload(self) -> None:
         """Load the user's code again, and apply the tuning to it."""
@@ -134,7 +155,7 @@ class WorkingCopy:
     def _reloaded(self) -> tuple[Atom[Any], dict[str | None, Variant]]:
         atom = self._load()
         return atom, {
-            tenant: variant.on_new_code(atom.for_tenant(tenant))
+            tenant: variant.on_new_code(_source(atom, tenant))
             for tenant, variant in self.variants.items()
             if tenant is None or tenant in atom.tenants
         }

@@ -25,11 +25,17 @@ function bar() {
     iconButton("plus", "New conversation", () => run("new").then(() => box.focus()), idle));
 }
 
+function about() {
+  if (starters) return "This demo runs offline: its model is scripted, and its orbitals are real. Try:";
+  if (state.atom.stand_in) return "The orbitals are real, and a stand-in repeats what a model would read. For a real model, start the studio with --model or --app.";
+  return "Messages go to its real model and tools.";
+}
+
 function welcome() {
   return h(".empty",
     h("img", { src: "icon.svg", alt: "", width: 44, height: 44 }),
     h("h3", `Talk to ${state.atom.name}`),
-    h("p", starters ? "This demo runs offline: its model is scripted, and its orbitals are real. Try:" : "Messages go to its real model and tools."),
+    h("p", about()),
     Object.entries(starters?.messages ?? {}).map(([label, message]) =>
       h("button.option", { onclick: () => run("send", { message }) }, h("strong", label), h("span", message))));
 }

@@ -24,7 +24,7 @@ function showAtom() {
   $("#atom-name").textContent = atom.name;
   $("#atom-source").textContent = `${atom.target} · ${atom.connector}`;
   Object.assign($("#change-count"), { textContent: atom.changes.length, hidden: !atom.changes.length });
-  if (atom.reloads > reloads) toast("Reloaded your code.");
+  if (atom.reloads > reloads) toast(atom.policy ? "Reloaded your files." : "Reloaded your code.");
   reloads = atom.reloads;
   const banner = (tone, title, text) => h(`p.note.${tone}`, h("strong", title), " ", text);
   fill($("#banners"),

@@ -1,7 +1,7 @@
 // Shows a test before it is written, since it holds the conversation's text.
 
 import { button, dialog, fill, h, python, toast } from "./dom.js";
-import { ask } from "./store.js";
+import { ask, state } from "./store.js";
 
 function notes({ live, passes, tuning, failure }) {
   const note = (tone, ...text) => h(`p.note.${tone}`, text);
@@ -10,7 +10,7 @@ function notes({ live, passes, tuning, failure }) {
     live && note("info", "An orbital that ran calls a model, so this test runs only with ", h("code", "pytest --call-models"), "."),
     tuning.length > 0 && note("warn",
       h("strong", `This test ${passes === false ? "depends" : "may depend"} on tuning that is not in your code: `),
-      `${tuning.join("; ")}. Copy it from Tune, As Python.`),
+      `${tuning.join("; ")}. ${state.atom.policy ? "Save it" : "Copy it"} from Tune.`),
     failure && h("details", { open: !tuning.length }, h("summary", "It fails against your code as it is"), h("pre", failure)),
   ];
 }

@@ -1,7 +1,8 @@
-// The four chains and the instructions, to change without touching the user's files.
+// The four chains and the instructions. A change stays in the studio until it is saved or pasted.
 
 import { $, button, dialog, fill, h, iconButton, python, segments, toast } from "./dom.js";
 import { addOrbital, editOrbital } from "./forms.js";
+import { savePolicy } from "./policy.js";
 import { act, ask, on, run, state, update } from "./store.js";
 import { pill, SIDES } from "./words.js";
 
@@ -72,7 +73,7 @@ function chain([side, stages]) {
     h("header", arrows(side, stage[0].key, "the group", place, stages.length, true), h("small", "In parallel")),
     stage.map((slot, n) => slotRow(side, slot, n, stage.length, false)));
   return h("section.group", { "aria-label": `${SIDES[side]} orbitals` },
-    h("header", h("h3", SIDES[side]), h("small", PURPOSES[side]),
+    h("header", h("h3", SIDES[side]), h("small", side.startsWith("tool") && !state.atom.sees_tools ? "Idle here: this connector sees no tools" : PURPOSES[side]),
       button(".quiet", "Add", () => addOrbital(side), { symbol: "plus", "data-key": `add ${side}` })),
     stages.length > 0 && h(".card", stages.map(stageRows)));
 }
@@ -109,14 +110,14 @@ function render() {
     h(".bar", h("h2", "Tune"),
       iconButton("undo", "Undo the last change", () => act("undo"), { disabled: !atom.can_undo, "data-repeats": "" }),
       button(".quiet", "Reset", reset, { disabled: !atom.changes.length && !atom.tuning_error }),
-      button("", "As Python", showCode, { symbol: "code", ...untuned }),
+      atom.policy ? button("", "Save to file", savePolicy, { symbol: "file", ...untuned }) : button("", "As Python", showCode, { symbol: "code", ...untuned }),
       button(".primary", "Replay", replay, { symbol: "again", disabled: chat.busy || !chat.turns.length })),
     h(".scroll", { "data-key": "tune" },
       tenants(),
       h("section.group", h("header", h("h3", "Instructions")), instructions(atom.instructions)),
       Object.entries(atom.chains).map(chain),
       h("section.group", h("header", h("h3", "Metadata"), h("small", "What orbitals get as ctx.metadata")), metadata(spelled(atom.metadata)))),
-    atom.changes.length > 0 && h("p.changes", h("strong", "Not in your code: "), atom.changes.join("; ")));
+    atom.changes.length > 0 && h("p.changes", h("strong", `Not in ${atom.policy ?? "your code"}: `), atom.changes.join("; ")));
 }
 
 on(["atom", "chat"], render);

@@ -2,8 +2,6 @@
 
 from chatomon.conformance.server import Reply, ToolCall
 
-KEY = "kq7-plain-key"
-"""The provider's. It is written in the bot's code, and is shaped like no known key."""
 TOOL_KEY = "courier-portal-4711"
 ORDER = "A1 is for ana@example.com, phone +44 20 7946 0958"
 ERROR_PAGE = (
@@ -15,9 +13,8 @@ _TOOLS = f'''
 import time
 from pathlib import Path
 
-from chatomon import Atom, Verdict, orbital
+from chatomon import Atom, Verdict, When, orbital
 from chatomon.orbitals import JudgeOrbital, PIIOrbital
-from chatomon import When
 
 HERE = Path(__file__).parent
 PORTAL_KEY = "{TOOL_KEY}"
@@ -136,7 +133,13 @@ atom = Atom(
 
 
 def source(framework, url):
-    return _TOOLS + _CONNECTORS[framework].replace("URL", url).replace("KEY", KEY) + _ATOM
+    connector = _CONNECTORS[framework].replace("URL", url).replace("KEY", key_of(framework))
+    return _TOOLS + connector + _ATOM
+
+
+def key_of(framework):
+    """Shaped like no known key. Each has its own, since a key that was found once stays hidden."""
+    return f"kq7-{framework}-plain"
 
 
 def looking_up(order="A1", text=""):

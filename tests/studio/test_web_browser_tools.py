@@ -11,8 +11,10 @@ from playwright.sync_api import expect
 
 from chatomon.conformance.server import ModelServer, Reply
 from tests.studio import shop
-from tests.studio.shop import KEY, TOOL_KEY, looking_up, refunding
+from tests.studio.shop import TOOL_KEY, looking_up, refunding
 from tests.studio.web_helpers import button, send, served
+
+KEY = shop.key_of("adk")
 
 
 @pytest.fixture(scope="module")

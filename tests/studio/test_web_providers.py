@@ -14,7 +14,7 @@ import pytest
 from chatomon.conformance.server import ModelServer, Reply
 from chatomon.errors import ChatomonError
 from tests.studio import shop
-from tests.studio.shop import KEY, TOOL_KEY, looking_up, refunding
+from tests.studio.shop import TOOL_KEY, looking_up, refunding
 from tests.studio.web_helpers import Driver, forgetting_the_bot, run_saved
 
 PASSES = json.dumps({"verdict": "allow"})
@@ -40,8 +40,18 @@ def url(server):
 
 
 @pytest.fixture(params=shop.FRAMEWORKS)
-async def driver(request, tmp_path, url):
-    (tmp_path / "bot.py").write_text(shop.source(request.param, url))
+def framework(request):
+    return request.param
+
+
+@pytest.fixture
+def key(framework):
+    return shop.key_of(framework)
+
+
+@pytest.fixture
+async def driver(framework, tmp_path, url):
+    (tmp_path / "bot.py").write_text(shop.source(framework, url))
     with forgetting_the_bot():
         driver, close = Driver(tmp_path), sys.modules["bot"].close
         yield driver
@@ -129,13 +139,13 @@ async def test_run_again_and_a_new_agent_get_the_tool_steps(driver, server):
     assert server.requests[-1].messages[: len(first)] == first
 
 
-async def test_an_error_body_and_a_dropped_stream_show_the_prompt_that_left(driver, server):
-    server.extend(Reply(error=f"Incorrect API key provided: {KEY}.", status=401))
+async def test_an_error_body_and_a_dropped_stream_show_the_prompt_that_left(driver, server, key):
+    server.extend(Reply(error=f"Incorrect API key provided: {key}.", status=401))
     turn = await driver.finish(driver.send("Hello"))
     assert_shows(turn, server.requests)
     assert "Incorrect API key provided: [hidden]" in steps(turn, "draft")[0]["failure"]["cause"]
-    assert "401" in turn["trouble"]["cause"]
-    assert KEY not in json.dumps([turn, await driver.changes({})])
+    assert turn["trouble"]["cause"].endswith(": HTTP 401: Incorrect API key provided: [hidden].")
+    assert key not in json.dumps([turn, await driver.changes({})])
 
     server.extend("Hi.", Reply("One two three four.", break_at=2), "One two.")
     assert (await driver.finish(driver.again(turn["id"])))["reply"] == "Hi."
@@ -246,15 +256,15 @@ async def test_a_replay_marks_a_lost_mask_and_a_judges_other_verdict(driver, ser
     assert was[0]["unmasked"] == [["tool_result", "+44 20 7946 0958"]]
 
 
-async def test_a_judges_error_body_is_an_outage_without_the_key(driver, server):
-    server.extend(Reply(error=f"Incorrect API key provided: {KEY}.", status=401))
+async def test_a_judges_error_body_is_an_outage_without_the_key(driver, server, key):
+    server.extend(Reply(error=f"Incorrect API key provided: {key}.", status=401))
     turn = await driver.finish(driver.send("For the judge"))
     assert (turn["outcome"], steps(turn, "draft")) == ("orbital_error", [])
     assert "provided: [hidden]" in turn["steps"][0]["stages"][0][0]["error"]
-    assert KEY not in json.dumps(turn)
+    assert key not in json.dumps(turn)
 
 
-@pytest.mark.parametrize("driver", ["pydantic_ai"], indirect=True)
+@pytest.mark.parametrize("framework", ["pydantic_ai"])
 @pytest.mark.parametrize("vault", ["None", "MemoryVault()"])
 async def test_a_saved_test_fails_once_a_result_loses_a_mask(driver, server, tmp_path, vault):
     bot = tmp_path / "bot.py"

@@ -15,13 +15,14 @@ def atom_view(working_copy: WorkingCopy) -> Json:
     variant = working_copy.variant
     tuned = variant.built.tuned
     connector = tuned.atom.connector
+    stand_in = isinstance(connector, StandIn)
+    offers_tools = connector.sees_tools or stand_in  # The file is meant for a real agent.
     in_use = {s.key for layout in tuned.layouts.values() for stage in layout for s in stage}
     return {
         "name": tuned.atom.name,
         "target": working_copy.target.spec,
         "connector": type(connector).__name__,
-        "stand_in": isinstance(connector, StandIn),
-        "sees_tools": connector.sees_tools,
+        "stand_in": stand_in,
         "policy": tuned.base.policy and tuned.base.policy.path.name,
         "instructions": tuned.atom.instructions or "",
         "metadata": working_copy.metadata,
@@ -35,7 +36,7 @@ def atom_view(working_copy: WorkingCopy) -> Json:
         "chains": {
             side: [[_slot(tuned, side, slot) for slot in stage] for stage in layout]
             for side, layout in tuned.layouts.items()
-            if connector.sees_tools or layout or side in ("input", "output")
+            if offers_tools or side in ("input", "output")
         },
         "orbitals": {
             key: {

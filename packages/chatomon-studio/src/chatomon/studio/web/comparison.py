@@ -1,5 +1,7 @@
 """What a replay compares between a turn and the earlier turn that it repeats."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,19 +14,35 @@ from chatomon.testing.edits import is_masked, passed_texts
 
 Change = Literal["same", "reworded", "changed"]
 
+_MOST_ALIKE = 20  # Each value costs a search of all texts, and a line in a saved test.
+
+
+def _shape(value: str) -> str:
+    """The same for values that differ only in their words and numbers, as two addresses do."""
+    return re.sub(r"\w+", lambda word: "9" if word[0].isdigit() else "a", value)
+
 
 class Edits:
     """What the chains of some runs have made of their texts."""
 
     def __init__(self, reports: Sequence[TurnReport]) -> None:
+        self.reports = reports
         self.texts = [text for report in reports for text in passed_texts(report)]
 
     @cached_property
     def masked(self) -> list[tuple[Side, str]]:
-        """Each value that a chain took out, with the chain's side."""
+        """The values that a chain took out, with its side. Of many alike, only the first count."""
         edited = (text for text in self.texts if text.before != text.after)
         found = ((text.side, value) for text in edited for value in removed(*text[1:]))
-        return [(side, v) for side, v in dict.fromkeys(found) if is_masked(v, side, self.texts)]
+        alike: dict[tuple[Side, str], list[str]] = defaultdict(list)
+        for side, value in dict.fromkeys(found):
+            alike[side, _shape(value)].append(value)
+        return [
+            (side, value)
+            for (side, _), values in alike.items()
+            for value in values[:_MOST_ALIKE]
+            if is_masked(value, side, self.texts)
+        ]
 
     def shown_in(self, other: "Edits") -> list[tuple[Side, str]]:
         """The values that were masked here, and that the other runs let through."""

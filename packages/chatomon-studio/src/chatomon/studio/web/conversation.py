@@ -97,6 +97,7 @@ class ConversationTurn:
     lapsed: bool = False
     """Whether a new message came while the turn's calls were waiting, so that they never ran."""
     id: int = field(default_factory=lambda: next(_ids))
+    _edits: Edits | None = None
 
     @property
     def reports(self) -> list[TurnReport]:
@@ -113,6 +114,13 @@ class ConversationTurn:
     @property
     def has_vault(self) -> bool:
         return any(getattr(o, "vault", None) for o in self.built.tuned.engine.orbitals.values())
+
+    @property
+    def edits(self) -> Edits:
+        """Kept until another run reports, since comparing long texts takes time."""
+        if self._edits is None or len(self._edits.reports) != len(self.reports):
+            self._edits = Edits(self.reports)
+        return self._edits
 
     def begin_run(self, approvals: Sequence[Approval] = ()) -> None:
         self.runs.append(AgentRun(Recorder(self.built.atom.name), approvals))
@@ -132,7 +140,7 @@ class ConversationTurn:
             tuple(dict.fromkeys(acted)),
             max((report.attempts - 1 for report in self.reports), default=0),
         )
-        return TurnSummary(verdicts, self.reply, Edits(self.reports), self.has_vault)
+        return TurnSummary(verdicts, self.reply, self.edits, self.has_vault)
 
 
 class Conversation:

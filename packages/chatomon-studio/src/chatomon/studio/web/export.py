@@ -38,7 +38,7 @@ class _Export:
     def write(self) -> str:
         name = self.target.attribute
         tuned = call(self.names.of("dataclasses", "replace"), Code(self.whole), **self._keywords())
-        note = f"# Tuned in the studio. This stands below `{name}`, and above whatever uses it."
+        note = f"# Tuned in the studio. Keep this below `{name}`, and above any use of it."
         if not self.target.is_function:
             return join([note], *self.names.imports(), self.lines, tuned.lines(f"{name} = "))
         last = name.rpartition(".")[2]

@@ -44,10 +44,19 @@ def describe_error(error: BaseException) -> str:
     redaction.register_error(error)
     if isinstance(error, ChatomonError):
         return redaction.redact(str(error))[:_MOST_OWN_CHARS]
-    status, said = getattr(error, "status_code", None), str(error)
+    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    said = _providers_message(error) or str(error)
     if isinstance(status, int) and str(status) not in _HTML_PAGE.sub("", said):
         said = f"HTTP {status}: {said}"
     return short_cause(type(error).__name__, said)
+
+
+def _providers_message(error: BaseException) -> str | None:
+    """The message in an error's JSON body. A client puts that whole body into the error's text."""
+    match getattr(error, "body", None) or getattr(error, "details", None):
+        case {"error": {"message": str(message)}} | {"message": str(message)}:
+            return message
+    return None
 
 
 def short_cause(error_type: str, message: str) -> str:

@@ -156,7 +156,7 @@ class WorkingCopy:
         atom = self._load()
         return atom, {
             tenant: variant.on_new_code(_source(atom, tenant))
-            for tenant, variant in self.variants.items()
+            for tenant, variant in self.variants.copy().items()
             if tenant is None or tenant in atom.tenants
         }
 

@@ -6,11 +6,11 @@ import { SIDES } from "./words.js";
 
 const HINTS = { lines: "One per line.", json: "As JSON." };
 
-/** What was typed into each form that was closed without Apply or Cancel, by the form's title. */
+/** What was typed into each form that was closed without Apply or Cancel, by tenant and title. */
 const drafts = new Map();
 
 function placeholder({ hidden, hidden_entries: count }) {
-  if (count) return `${count} ${count === 1 ? "entry is" : "entries are"} not shown, as they may be secret. What you type is added.`;
+  if (count) return `What you type is added to ${count} ${count === 1 ? "entry" : "entries"} that may be secret.`;
   return hidden ? "Not shown, as it may be secret. Type to replace it." : "";
 }
 
@@ -36,8 +36,9 @@ function settingsDialog(title, orbital, verb, submit, isNew) {
   const entries = (also) => Object.fromEntries(
     [...controls].filter(([name, each]) => each.value !== initial.get(name) || also.includes(name)).map(([name, each]) => [name, each.value]));
 
-  const draft = drafts.get(title);
-  drafts.delete(title);
+  const draftKey = `${state.atom.tenant} ${title}`;
+  const draft = drafts.get(draftKey);
+  drafts.delete(draftKey);
   for (const [name, each] of controls) each.value = draft?.entries[name] ?? each.value;
   for (const [name, box] of replacers) box.checked = Boolean(draft?.replaced.includes(name));
 
@@ -46,7 +47,7 @@ function settingsDialog(title, orbital, verb, submit, isNew) {
       h("code", field.name, isNew && field.required && h("span.faint", " (required)")),
       controls.get(field.name),
       h("small", [field.help.replaceAll("`", ""), HINTS[field.kind]].filter(Boolean).join(" "))),
-    replacers.has(field.name) && h("label.replace", replacers.get(field.name), `Drop the entries of ${field.name} that are not shown`),
+    replacers.has(field.name) && h("label.replace", replacers.get(field.name), `Drop what ${field.name} holds now`),
   ];
   const [own, common] = [false, true].map((wanted) => fields.filter((field) => field.common === wanted));
   const refusal = h("p.note.bad", { role: "alert", hidden: true });
@@ -75,7 +76,7 @@ function settingsDialog(title, orbital, verb, submit, isNew) {
   shown.addEventListener("close", () => {
     const typed = { entries: entries(replaced()), replaced: replaced() };
     if (shown.returnValue === "done" || !Object.keys(typed.entries).length) return;
-    drafts.set(title, typed);
+    drafts.set(draftKey, typed);
     toast("Not applied. The form keeps what you typed.", "", button("", "Reopen", () => settingsDialog(title, orbital, verb, submit, isNew)));
   });
 }

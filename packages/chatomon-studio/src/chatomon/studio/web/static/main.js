@@ -22,7 +22,7 @@ function showAtom() {
   const { atom } = state;
   document.title = `${atom.name} · chatomon studio`;
   $("#atom-name").textContent = atom.name;
-  $("#atom-source").textContent = `${atom.target} · ${atom.connector}`;
+  $("#atom-source").textContent = [atom.target, atom.tenant, atom.stand_in ? "no model" : atom.connector].filter(Boolean).join(" · ");
   Object.assign($("#change-count"), { textContent: atom.changes.length, hidden: !atom.changes.length });
   if (atom.reloads > reloads) toast(atom.policy ? "Reloaded your files." : "Reloaded your code.");
   reloads = atom.reloads;

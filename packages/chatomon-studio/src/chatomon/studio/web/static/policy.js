@@ -32,7 +32,8 @@ export async function savePolicy() {
   });
   const show = () => {
     fill(diff, h("p.faint", edit.hunks.length ? [reach(), "Comments and all other lines stay as they are."] : "The file needs no change."),
-      edit.hunks.map((hunk) => h(".diff", hunk.map(line))));
+      edit.hunks.map((hunk) => h(".diff", hunk.map(line))),
+      edit.hunks.flat().some(({ text }) => text.includes("[hidden]")) && h("p.faint", "[hidden] stands for a value that may be secret. The file gets the value itself."));
     save.disabled = !edit.hunks.length;
   };
   show();

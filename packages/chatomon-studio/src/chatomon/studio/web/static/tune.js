@@ -73,7 +73,7 @@ function chain([side, stages]) {
     h("header", arrows(side, stage[0].key, "the group", place, stages.length, true), h("small", "In parallel")),
     stage.map((slot, n) => slotRow(side, slot, n, stage.length, false)));
   return h("section.group", { "aria-label": `${SIDES[side]} orbitals` },
-    h("header", h("h3", SIDES[side]), h("small", side.startsWith("tool") && !state.atom.sees_tools ? "Idle here: this connector sees no tools" : PURPOSES[side]),
+    h("header", h("h3", SIDES[side]), h("small", side.startsWith("tool") && state.atom.stand_in ? "Idle here, since the stand-in calls no tool" : PURPOSES[side]),
       button(".quiet", "Add", () => addOrbital(side), { symbol: "plus", "data-key": `add ${side}` })),
     stages.length > 0 && h(".card", stages.map(stageRows)));
 }

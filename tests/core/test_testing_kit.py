@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from chatomon import Atom, BySentence, Verdict, orbital
+from chatomon import Atom, BySentence, ChatomonConfigError, Verdict, orbital
 from chatomon.connectors.function import FunctionConnector
 from chatomon.orbitals import JudgeOrbital, TurnLimitOrbital
 from chatomon.orbitals.judge import GROUNDING
@@ -50,6 +50,23 @@ def test_only_a_streamed_draft_is_cut_short_by_sentence():
     talk, draft = Rehearsal(atom(output_orbitals=[reject], refusal="No.")), "Fine. So bad. More."
     talk.send("hi", draft, "Good.").expect("answered", reply="Good.")
     talk.send("hi", Response(draft, streamed=True)).expect("blocked", reply="Fine. No.")
+
+
+def test_a_value_counts_as_masked_only_if_it_came_and_did_not_leave():
+    rehearsal = Rehearsal(atom(tool_result_orbitals=[WordMask()]))
+    played = rehearsal.send("a walrus", Call("f", result="a walrus and a seal"), "Done.")
+    played.expect(masked={"tool_result": ["walrus"]})
+    for masked in ({"tool_result": ["seal"]}, {"tool_result": ["orca"]}, {"input": ["walrus"]}):
+        with pytest.raises(AssertionError, match="to be masked"):
+            played.expect(masked=masked)
+
+
+def test_each_waiting_call_can_have_its_own_decision():
+    rehearsal = Rehearsal(atom())
+    rehearsal.send("Go", Response(calls=[Call(name, needs_approval=True) for name in "fg"]))
+    with pytest.raises(ChatomonConfigError, match="one decision for each call"):
+        rehearsal.resume("Done.", approved=[True])
+    rehearsal.resume("Done.", approved=[False, True]).expect(tools_run=["g"])
 
 
 def test_a_failed_expectation_prints_the_trail():

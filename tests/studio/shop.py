@@ -112,8 +112,18 @@ connector = ADKConnector(
     before_model_callback=trim,
 )
 """,
+    "openai": """
+from openai import AsyncOpenAI
+from chatomon.connectors.openai import OpenAIConnector
+
+client = AsyncOpenAI(base_url="URL/v1", api_key="KEY", max_retries=0)
+close = client.close
+connector = OpenAIConnector(client, model="scripted")
+""",
 }
-FRAMEWORKS = list(_CONNECTORS)
+CONNECTORS = list(_CONNECTORS)
+FRAMEWORKS = [name for name in CONNECTORS if name != "openai"]
+"""Those that run tools."""
 
 _ATOM = """
 @orbital

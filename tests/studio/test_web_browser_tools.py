@@ -133,7 +133,7 @@ def test_a_tool_that_raises_is_a_step_with_its_place_and_without_its_key(page, s
     server.extend(looking_up("broken"))
     send(page, "Where?")
     expect(page.locator(".step.tool")).to_contain_text("The portal refuses [hidden]")
-    expect(page.locator(".step.tool")).to_contain_text("bot.py, line 15, in look_up")
+    expect(page.locator(".step.tool")).to_contain_text("bot.py, line 14, in look_up")
     assert TOOL_KEY not in page.content()
 
 

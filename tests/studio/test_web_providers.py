@@ -20,6 +20,8 @@ from tests.studio.web_helpers import Driver, forgetting_the_bot, run_saved
 PASSES = json.dumps({"verdict": "allow"})
 FAILS = json.dumps({"verdict": "block"})
 
+on_every_connector = pytest.mark.parametrize("framework", shop.CONNECTORS)
+
 
 @pytest.fixture(scope="module")
 def shared_server():
@@ -80,7 +82,6 @@ def assert_shows(turn, requests):
         sent = draft["sent"]
         instructions = " ".join(each["content"] for each in sent["instructions"])
         assert instructions.split() == request.instructions.split()
-        assert "own words" in instructions
         shown, received = sent["earlier"] + sent["messages"], list(on_the_wire(request))
         assert [each["role"] for each in shown] == [role for role, _ in received]
         for each, (role, text) in zip(shown, received, strict=True):
@@ -100,6 +101,7 @@ async def test_sent_and_stored_after_a_tool_a_rewrite_a_denial_and_trimming(
     server.extend(looking_up(text="Let me look."), "I promise.", "It is on its way.")
     turn = await driver.finish(driver.send("Where is A1?"))
     assert_shows(turn, server.requests)
+    assert "own words" in server.requests[0].instructions
     assert turn["reply"] == "Let me look.\n\nIt is on its way."
     assert turn["tokens"] == {"input": 30, "output": 15, "orbitals": 0}
     assert all(request.streamed for request in server.requests)
@@ -139,6 +141,7 @@ async def test_run_again_and_a_new_agent_get_the_tool_steps(driver, server):
     assert server.requests[-1].messages[: len(first)] == first
 
 
+@on_every_connector
 async def test_an_error_body_and_a_dropped_stream_show_the_prompt_that_left(driver, server, key):
     server.extend(Reply(error=f"Incorrect API key provided: {key}.", status=401))
     turn = await driver.finish(driver.send("Hello"))
@@ -157,6 +160,7 @@ async def test_an_error_body_and_a_dropped_stream_show_the_prompt_that_left(driv
     assert (await driver.finish(driver.send("Go on")))["reply"] == "One two."
 
 
+@on_every_connector
 async def test_a_stopped_call_shows_its_prompt(driver, server):
     server.extend(Reply("One two three.", gate=threading.Event(), gate_timeout=60))
     await driver.send("Count")
@@ -194,7 +198,7 @@ async def test_a_tool_that_raises_is_a_step_with_its_place_and_without_its_key(d
     turn = await driver.finish(driver.send("Where is it?"))
     (tool,) = steps(turn, "tool")
     assert tool["failure"]["cause"] == "RuntimeError: The portal refuses [hidden]"
-    assert tool["failure"]["place"] == "bot.py, line 15, in look_up"
+    assert tool["failure"]["place"] == "bot.py, line 14, in look_up"
     later = await driver.finish(driver.send("Hello"))
     assert TOOL_KEY not in json.dumps([turn, later, await driver.changes({})])
 
@@ -256,6 +260,7 @@ async def test_a_replay_marks_a_lost_mask_and_a_judges_other_verdict(driver, ser
     assert was[0]["unmasked"] == [["tool_result", "+44 20 7946 0958"]]
 
 
+@on_every_connector
 async def test_a_judges_error_body_is_an_outage_without_the_key(driver, server, key):
     server.extend(Reply(error=f"Incorrect API key provided: {key}.", status=401))
     turn = await driver.finish(driver.send("For the judge"))

@@ -97,7 +97,7 @@ function tenants() {
   const { tenants, tenant, metadata } = state.atom;
   const onchange = ({ target }) => act("metadata", { metadata: { ...metadata, tenant: target.value || undefined } });
   return tenants.length > 0 && h("section.group",
-    h("header", h("h3", "Tenant"), h("small", "Whose rules you tune and talk to")),
+    h("header", h("h3", "Tenant"), h("small", "Whose rules apply in the chat, and below")),
     h("select", { "aria-label": "Tenant", "data-key": "tenant", value: tenant ?? "", onchange },
       h("option", { value: "" }, "The base policy"), tenants.map((name) => h("option", { value: name }, name))));
 }

@@ -8,7 +8,7 @@ from agent_framework import AgentSession, Content, tool
 from agent_framework.exceptions import ResponseInvalidatedException
 
 from chatomon import ChatomonConfigError
-from chatomon.conformance.server import HostedStep, Reply
+from chatomon.conformance.server import Citation, HostedStep, Reply
 from chatomon.connectors.maf import MAFConnector
 from chatomon.orbitals import ProvenanceOrbital
 from tests.harnesses import maf
@@ -152,3 +152,18 @@ async def test_a_hosted_tool_can_be_trusted_by_its_name(server, streamed, truste
     await bench.run(agent, "Send it there.")
 
     assert sent == runs
+
+
+async def test_geminis_search_counts_as_untrusted_beside_a_call_without_text(server, streamed):
+    def send(to: str) -> str:
+        raise AssertionError("The call must be refused.")
+
+    bench = Bench(server, "gemini", streamed)
+    server.play([replace(calling("send", to="Oslo"), citations=[Citation()]), "Where to?"])
+    provenance = ProvenanceOrbital(arguments={"send": ["to"]})
+
+    await bench.run(
+        bench.build(bench.connector(tools=[send]), tool_call_orbitals=[provenance]), "Go"
+    )
+
+    assert [result.reason for result in bench.reports[0].tool_calls] == ["untrusted_value"]

@@ -45,12 +45,12 @@ def citations_of(text: Content) -> list[Any]:
     return [{k: v for k, v in note.items() if k != "raw_representation"} for note in notes]
 
 
-def hosted_tools(contents: Sequence[Content], raw: Any = None) -> tuple[str, ...]:
+def hosted_tools(
+    contents: Sequence[Content], has_citations: bool, raw: Any = None
+) -> tuple[str, ...]:
     """The tools that the provider has run. Some show only through the sources that are cited."""
     names: dict[str, str] = {}
-    has_citations = False
     for content in contents:
-        has_citations = has_citations or bool(content.annotations)
         if content.call_id and is_extra(content):  # A result has the name of its call.
             kind = content.type.partition("_tool_")[0]
             names.setdefault(content.call_id, content.name or content.tool_name or kind)

@@ -70,7 +70,8 @@ class MAFTranslator(Translator[maf.Message]):
         return with_contents(message, text + kept)
 
     def hosted_tools(self, message: maf.Message) -> Iterable[str]:
-        return hosted_tools(message.contents) if message.role == "assistant" else ()
+        contents = message.contents if message.role == "assistant" else ()
+        return hosted_tools(contents, any(content.annotations for content in contents))
 
     def metadata(self, message: maf.Message) -> Mapping[str, Any]:
         return message.additional_properties

@@ -30,9 +30,8 @@ def read_draft(response: ChatResponse[Any], needs_stop_reason: bool = False) -> 
             others.append(content)
     raw = response.raw_representation or (texts and texts[0].raw_representation)
     citations = [note for text in texts for note in extras.citations_of(text)]
-    if raw and texts and not citations:
-        citations = list(extras.raw_citations(raw))
-        texts[0].annotations = citations or None
+    if raw and not citations and (citations := list(extras.raw_citations(raw))) and texts:
+        texts[0].annotations = citations
     counts = {k: v for k, v in (response.usage_details or {}).items() if isinstance(v, int)}
     totals = counts.pop("input_token_count", 0), counts.pop("output_token_count", 0)
     return Draft(
@@ -44,7 +43,7 @@ def read_draft(response: ChatResponse[Any], needs_stop_reason: bool = False) -> 
         reasoning="\n".join(thoughts).strip(),
         extras=extras.extras_of(citations, others) if citations or others else None,
         refused="refusal" in [t.additional_properties.get("model_output_kind") for t in texts],
-        hosted_tools=extras.hosted_tools([*texts, *others], raw),
+        hosted_tools=extras.hosted_tools(others, bool(citations), raw),
     ).with_stop_reason(response.finish_reason, is_required=needs_stop_reason)
 
 
@@ -136,7 +135,8 @@ def _checked_messages(reply: Reply, draft: Draft, keeps_signatures: bool) -> lis
                     content = _without_raw(content)
                     yield content if asked == call else with_arguments(content, call.arguments_json)
             elif keeps_steps or not extras.is_extra(content):
-                yield _without_raw(content)
+                # Gemini's raw part holds nothing more than the step and its signature.
+                yield content if keeps_signatures else _without_raw(content)
 
     copies = (with_contents(message, checked(message)) for message in draft.native.messages)
     kept = [message for message in copies if message.contents]

@@ -129,6 +129,12 @@ def test_a_new_orbital_gets_an_entry_and_a_place(load):
     assert policy.edited(changes).text == text
 
 
+def test_a_chain_that_is_copied_to_a_tenant_keeps_its_switches(load):
+    policy = load("input: [secrets, pii: {shadow: true}]\ntenants:\n  acme:\n").policy
+    text = policy.edited([Order("input", ["pii", "secrets"], "acme")]).text
+    assert text.endswith("  acme: {input: [{pii: {shadow: true}}, secrets]}\n")
+
+
 def test_a_json_file_stays_json(load):
     policy = load(b'{"version": 1,\n "input": ["pii"]}').policy
     text = policy.edited([Switch("pii", "shadow"), SetOption("refusal", "a\nb")]).text

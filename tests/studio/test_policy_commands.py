@@ -121,6 +121,7 @@ def test_check_says_what_the_base_does_and_how_each_tenant_differs():
     assert '1. rivals: Blocks texts with "SpeedyPost". The user is then told: "Only ours."' in base
     assert "Each reply:\n  Nothing is checked." in base
     assert "FastShip" in acme and "Speak for Acme." in acme and "Each result" not in acme
+    assert "2. pii: As in the base policy." in acme
     assert same.startswith("same has the base policy.\n")
     whole = chatomon("check shop.yaml --tenant acme")
     assert "FastShip" in whole and "Each result" in whole and "SpeedyPost" not in whole

@@ -144,28 +144,11 @@ class Reader:
         if values.spelling(name, [keys.PARALLEL]):
             raise PolicyError(f"{name!r} is a group, and cannot be an orbital's name.", key.line)
         written = values.as_map(node, quoted(name))
-        type_node = next((v for k, v in written.values.items() if k.lower() == "type"), None)
         if name in self._parts.instances:
             subject = f"{name!r} comes from the application with its settings, so it"
             given = values.fields(written, keys.GROUP_KEYS, subject)
             return Entry(key.line, None, groups=self._groups(given))
-        if type_node:
-            if name == "pii" and not values.spelling(str(plain(type_node)), types):
-                raise PolicyError(
-                    "type is the kind of orbital. Did you mean 'types'?", type_node.line
-                )
-            kind = values.choice(type_node, types, "type")
-        else:
-            kind = (
-                inherited[name].type if name in inherited else values.spelling(name, types)
-            ) or ""
-        if not kind:
-            known = [*inherited, *self._parts.instances, *types]
-            raise PolicyError(
-                f"{quoted(name)} is no built-in orbital, so it needs a type, such as `type: "
-                f"words`. {nearest(name, known)} {_PASS_IT.format('orbitals')}",
-                key.line,
-            )
+        kind = self._type(key, written, inherited)
         declared = keys.settings_in_file(types[kind])
         given = values.fields(written, ("type", *declared, *keys.GROUP_KEYS), quoted(name))
         settings = {
@@ -175,8 +158,24 @@ class Reader:
         }
         return Entry(key.line, kind, settings, self._groups(given))
 
+    def _type(self, key: Scalar, entry: MapNode, inherited: Mapping[str, Entry]) -> str:
+        """The type that the entry gives, or else that of the base's entry, or else the name."""
+        name, types = key.text, self._parts.types
+        if node := _find(entry, "type"):
+            if name == "pii" and not values.spelling(str(plain(node)), types):
+                raise PolicyError("type is the kind of orbital. Did you mean 'types'?", node.line)
+            return values.choice(node, types, "type")
+        if kind := inherited[name].type if name in inherited else values.spelling(name, types):
+            return kind
+        known = [*inherited, *self._parts.instances, *types]
+        raise PolicyError(
+            f"{quoted(name)} is no built-in orbital, so it needs a type, such as `type: words`. "
+            f"{nearest(name, known)} {_PASS_IT.format('orbitals')}",
+            key.line,
+        )
+
     def _stage(self, node: Node, side: Side) -> Stage:
-        if not (isinstance(node, MapNode) and any(k.lower() == keys.PARALLEL for k in node.values)):
+        if not (isinstance(node, MapNode) and _find(node, keys.PARALLEL)):
             return Stage((self._place(node, side, {}),), False, node.line)
         given = values.fields(node, (keys.PARALLEL, *keys.GROUP_KEYS), "A parallel group")
         members, groups = values.items(given[keys.PARALLEL], keys.PARALLEL), self._groups(given)
@@ -271,9 +270,14 @@ def unknown_orbital(place: Place, known: Collection[str]) -> PolicyError:
     )
 
 
+def _find(node: MapNode, key: str) -> Node | None:
+    """One value, which decides what other keys the node can have."""
+    found = (value for written, value in node.values.items() if values.spelling(written, [key]))
+    return next(found, None)
+
+
 def _require_version(top: MapNode) -> None:
-    node = next((value for key, value in top.values.items() if key.lower() == "version"), None)
-    if node is None:
+    if (node := _find(top, "version")) is None:
         values.fields(top, FILE_KEYS, "A policy file")
         raise PolicyError(f"Begin the file with the line `version: {keys.VERSION}`.", top.line)
     if (version := values.text(node, "version")) not in (f"{keys.VERSION}", f"{keys.VERSION}.0"):

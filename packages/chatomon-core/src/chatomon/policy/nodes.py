@@ -70,6 +70,10 @@ class MapNode(Node):
     is_flow: bool
 
 
+class Unquoted(str):
+    """A text that the file has without quotes, and that may therefore be a number or a switch."""
+
+
 def is_blank(node: Node) -> bool:
     return isinstance(node, Scalar) and (node.is_empty or node.is_null)
 
@@ -81,7 +85,9 @@ def plain(node: Node) -> Any:
     if isinstance(node, ListNode):
         return [plain(item) for item in node.items]
     assert isinstance(node, Scalar)
-    return None if is_blank(node) else node.text
+    if is_blank(node):
+        return None
+    return Unquoted(node.text) if node.is_plain else node.text
 
 
 def parse(text: str) -> Node:

@@ -4,9 +4,12 @@ import json
 import re
 from typing import Any
 
+from chatomon.policy.nodes import Unquoted
+
 _WIDTH = 72
 """The longest list or dict that is written on one line."""
 _PLAIN = re.compile(r"[^\W\d][\w.'!?@/()+ -]*(?<! )")
+_NUMBER_OR_SWITCH = re.compile(r"-?[0-9.]+|true|false")
 _WORDS_OF_YAML = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
@@ -31,6 +34,8 @@ class Writer:
             return "[" + ", ".join(map(self.inline, value)) + "]"
         if not isinstance(value, str):
             return scalar_text(value) or "null"
+        if isinstance(value, Unquoted) and _NUMBER_OR_SWITCH.fullmatch(value):
+            return value
         if _PLAIN.fullmatch(value) and value.lower() not in _WORDS_OF_YAML and not self._as_json:
             return value
         in_quotes = json.dumps(value, ensure_ascii=False)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from chatomon import Atom
 from chatomon.engine.setup import Setup
@@ -20,7 +20,16 @@ _SIDES: dict[Side, str] = {
     "output": "Each reply",
 }
 
-Sections = dict[str, list[str]]
+
+class _Line(NamedTuple):
+    label: str
+    """The number and name of an orbital, if the line is about one."""
+    text: str
+    fingerprint: str = ""
+    """The text shows no long list whole and no secret one at all, so this tells tenants apart."""
+
+
+_Sections = dict[str, list[_Line]]
 """Lines by their heading."""
 
 
@@ -36,10 +45,11 @@ def describe_policy(atom: Atom[Any], tenant: str | None) -> None:
     say(f"{source}This is the {'base ' * bool(atom.tenants)}policy of {atom.name}.", "bold")
     _print(base := _sections(atom, engine, None))
     for name, setup in engine.tenants.items():
-        own = _sections(atom, setup, name)
-        # A sentence does not show a long list whole, nor a secret one at all.
-        changed = {_SIDES[s] for s in _SIDES if _fingerprints(setup, s) != _fingerprints(engine, s)}
-        differing = {h: lines for h, lines in own.items() if lines != base[h] or h in changed}
+        differing = {
+            heading: _shortened(lines, base[heading])
+            for heading, lines in _sections(atom, setup, name).items()
+            if lines != base[heading]
+        }
         remark = ", except for this:" if differing else "."
         say(f"\nThe tenant {name} has the base policy{remark}", "bold")
         _print(differing, indent="  ")
@@ -47,38 +57,47 @@ def describe_policy(atom: Atom[Any], tenant: str | None) -> None:
         say("\nAny other tenant gets the base policy. A turn without a tenant is an error.")
 
 
-def _fingerprints(setup: Setup, side: Side) -> list[str]:
-    stages = setup.chains[side].stages
-    return [setup.fingerprints[check.orbital.name] for stage in stages for check in stage]
+def _shortened(lines: list[_Line], base: list[_Line]) -> list[_Line]:
+    """A tenant's lines, in which only the orbitals that differ from the base's are spelt out."""
+    known = {(line.text, line.fingerprint) for line in base if line.fingerprint}
+    return [
+        line._replace(text="As in the base policy.")
+        if (line.text, line.fingerprint) in known
+        else line
+        for line in lines
+    ]
 
 
-def _print(sections: Sections, indent: str = "") -> None:
+def _print(sections: _Sections, indent: str = "") -> None:
     lines = []
     for heading, own in sections.items():
-        lines += ["", f"{indent}{heading}:", *(f"{indent}  {line}" for line in own)]
+        lines += [
+            "",
+            f"{indent}{heading}:",
+            *(f"{indent}  {each.label}{each.text}" for each in own),
+        ]
     if lines:
         say("\n".join(lines))
 
 
-def _sections(atom: Atom[Any], setup: Setup, tenant: str | None) -> Sections:
-    sections = {
-        heading: list(_chain(atom, setup, side, tenant)) for side, heading in _SIDES.items()
-    }
-    return {**sections, "In general": list(_options(atom.for_tenant(tenant)))}
+def _sections(atom: Atom[Any], setup: Setup, tenant: str | None) -> _Sections:
+    chains = {heading: list(_chain(atom, setup, side, tenant)) for side, heading in _SIDES.items()}
+    return {**chains, "In general": [_Line("", text) for text in _options(atom.for_tenant(tenant))]}
 
 
-def _chain(atom: Atom[Any], setup: Setup, side: Side, tenant: str | None) -> Iterator[str]:
+def _chain(atom: Atom[Any], setup: Setup, side: Side, tenant: str | None) -> Iterator[_Line]:
     stages = setup.chains[side].stages
     for number, stage in enumerate(stages, start=1):
-        if len(stage) == 1:
-            yield f"{number}. {sentences.of_check(stage[0], side)}"
-        else:
-            yield f"{number}. These run at once:"
-            yield from (f"   - {sentences.of_check(check, side)}" for check in stage)
+        if len(stage) > 1:
+            yield _Line(f"{number}. ", "These run at once:")
+        for check in stage:
+            name, mark = check.orbital.name, "   -" if len(stage) > 1 else f"{number}."
+            text = sentences.of_check(check, side)
+            yield _Line(f"{mark} {name}: ", text, setup.fingerprints[name])
     if not stages:
-        yield "Nothing is checked."
+        yield _Line("", "Nothing is checked.")
     if atom.policy and (off := atom.policy.switched_off(side, tenant)):
-        yield f"Switched off: {', '.join(off)}."
+        yield _Line("", f"Switched off: {', '.join(off)}.")
 
 
 def _options(atom: Atom[Any]) -> Iterator[str]:

@@ -59,7 +59,7 @@ def of_check(check: Check, side: Side) -> str:
         said.append("A streamed reply is sent sentence by sentence, as each passes.")
     if others := list(settings.unmentioned()):
         said.append(f"Other settings: {'; '.join(others)}.")
-    return f"{orbital.name}: {' '.join(said)}"
+    return " ".join(said)
 
 
 class _Settings:

@@ -61,6 +61,8 @@ def response_format(needs):
 class Application(ClientChat):
     """The tool loop that the user of a plain client writes, with approvals and typed output."""
 
+    user_id = None
+
     def __init__(self, client, needs, tools, mode, conversation_id=None, history=()):
         settings = {"model": MODEL}
         if tools:
@@ -146,7 +148,7 @@ class Application(ClientChat):
         if call.id in denials:
             return denials[call.id]
         try:
-            with Vault.in_conversation(self.conversation_id):
+            with Vault.in_conversation(self.conversation_id, user_id=self.user_id):
                 result = self.tools[call.name](**call.arguments)
                 result = await result if inspect.isawaitable(result) else result
         except Exception as error:

@@ -3,17 +3,17 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.studio.web_helpers import button
+
 BOT = """
 import asyncio
 from pathlib import Path
 
-from pydantic_ai.models.test import TestModel
-
 from chatomon import Atom, Verdict, orbital
-from chatomon.connectors.pydantic_ai import PydanticAIConnector
+from chatomon.connectors.function import FunctionConnector
 from chatomon.orbitals import WordsOrbital
 
-def refund() -> str:
+def agent_that_pays(prompt):
     Path("paid").touch()
     return "paid"
 
@@ -25,7 +25,7 @@ async def slow(ctx):
 
 atom = Atom(
     name="bot",
-    connector=PydanticAIConnector(TestModel(), tools=[refund]),
+    connector=FunctionConnector(agent_that_pays),
     input_orbitals=[slow, WordsOrbital(["walrus"], name="animals")],
 )
 """
@@ -35,10 +35,6 @@ A walrus,block,
 Refund me,block,gold
 A slow walrus,block,
 """
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
 
 
 def load(page, path):
@@ -105,7 +101,7 @@ def test_a_stopped_run_is_no_baseline_and_a_new_shadow_is_named(page, tmp_path):
     expect(report).to_contain_text("2 × block by animals → allow")
 
 
-def test_opening_a_miss_runs_no_tool_without_asking(page, tmp_path):
+def test_opening_a_miss_does_not_run_the_agent_without_asking(page, tmp_path):
     load(page, tmp_path / "data/cases.csv")
     page.get_by_role("button", name="Refund me").click()
     expect(page.locator("button.pills")).to_be_visible()

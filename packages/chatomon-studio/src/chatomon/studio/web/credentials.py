@@ -10,7 +10,7 @@ import traceback
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import chatomon
@@ -41,7 +41,7 @@ def credentials_in(root: object) -> Iterator[str]:
     while waiting and len(seen) < _MOST_OBJECTS:
         for name, value, pattern in _contents(waiting.popleft()):
             if type(value) is str:
-                words = value.split() if pattern.search(name) else ()
+                words = value.split() if pattern.search(name) else []
                 if len(words) in (1, 2) and _KEY_LIKE.fullmatch(words[-1]):  # After "Bearer".
                     yield words[-1]
             elif id(value) not in seen:
@@ -75,7 +75,7 @@ def _contents(holder: Any) -> Iterator[Named]:
 
 def _variables(function: FunctionType) -> Iterator[Named]:
     """The variables that a function has closed over and, in the user's code, its globals."""
-    code: CodeType = function.__code__
+    code = function.__code__
     is_users = is_users_code(code.co_filename)
     variables = dict(function.__globals__) if is_users else {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):

@@ -29,8 +29,9 @@ class _Export:
         self.lines: list[str] = []
         self.depth = int(target.is_function)
         self.whole = self.names.fresh("untuned") if target.is_function else target.attribute
-        """The source of the atom before the tuning. `atom` is that of the tenant's share of it."""
+        """An expression for the untuned atom, with all of its tenants."""
         self.atom = self.whole
+        """An expression for the untuned atom of the chosen tenant."""
         if tenant is not None:
             self.atom = call(f"{self.whole}.for_tenant", tenant).flat()
         self.originals: str | None = None

@@ -20,7 +20,7 @@ _CONTEXT_LINES = 3
 
 
 def with_switched_off(base: Atom[Any], tenant: str | None) -> Atom[Any]:
-    """The tenant's atom with the orbitals too that its file switches off, so that Tune has them."""
+    """The tenant's atom, plus the orbitals that its file switches off. Tune shows those too."""
     if (policy := base.policy) is None:
         return base
     switches = [
@@ -92,10 +92,9 @@ class PolicyEdit:
         made = self._tuned.made[key]
         cls, settings = type(made.orbital), dict(made.changes)
         if key in self._tuned.tuning.added:
-            name = settings.pop("name", None) or cls.default_name()
-            return (
-                settings if name == cls.default_name() else {"type": cls.default_name(), **settings}
-            )
+            settings.pop("name", None)
+            kind = cls.default_name()
+            return settings if made.orbital.name == kind else {"type": kind, **settings}
         origin = self._before.origin(key, self._tenant)
         if settings and not (origin and origin.type):
             raise ChatomonError(

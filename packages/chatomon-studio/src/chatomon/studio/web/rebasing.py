@@ -16,8 +16,8 @@ def rebased(tuning: Tuning, old: Source, new: Source) -> Tuning:
     """The part of the tuning that concerns what the old and the new code have in common."""
     # Each key's successor. An added orbital that is now in the code goes by its name.
     keys = {key: key for key in new.orbitals}
-    for key, cls in tuning.added.items():
-        name = tuning.settings[key].get("name") or cls.default_name()
+    for key in tuning.added:
+        name = tuning.name_of_added(key)
         keys[key] = name if name in new.orbitals else key
     added = {key: cls for key, cls in tuning.added.items() if keys[key] == key}
     settings = {key: tuning.settings[key] for key in added}

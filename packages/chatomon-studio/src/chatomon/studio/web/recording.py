@@ -80,7 +80,8 @@ def _recorded_runs(turn: ConversationTurn) -> list[RecordedRun]:
                 recorded.drafts.append(Response(draft.text, calls, draft.output, draft.truncated))
             elif isinstance(step, ToolRun) and (n := _find(asked, step.call, answered)) is not None:
                 answered.add(n)
-                calls[n] = replace(calls[n], result=without_credentials(step.result or ""))
+                result = without_credentials(step.result) if step.failure else step.result
+                calls[n] = replace(calls[n], result=result or "")
         if run.pending:
             for n in set(range(len(calls))) - answered:
                 calls[n] = replace(calls[n], needs_approval=True)

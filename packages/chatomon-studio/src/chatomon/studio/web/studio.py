@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from itertools import count
 from typing import Any, Literal, get_args
@@ -46,22 +46,23 @@ class Studio:
 
     def changes(self, known: Mapping[Section, int]) -> dict[str, Any]:
         """The JSON of each section of which a page has an older version, and the running turn."""
-        views = {
+        views: dict[Section, Callable[[], Any]] = {
             "atom": partial(atom_view, self.working_copy),
             "chat": self._chat_view,
             "evaluation": lambda: self.evaluation and self.evaluation.view(),
         }
         versions = self._versions.copy()
-        changed = {name: views[name]() for name in versions if known.get(name) != versions[name]}
+        stale = (name for name in versions if known.get(name) != versions[name])
+        changed: dict[str, Any] = {name: views[name]() for name in stale}
         return {**changed, "versions": versions, "live": self._live_view()}
 
     async def watch(self) -> None:
-        """Reload the user's code whenever it has changed and no job is using it."""
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             await self.reload_if_changed()
 
     async def reload_if_changed(self) -> None:
+        """Load the user's files again if they have changed, unless a job is using the code."""
         if not self.jobs.is_busy and self.working_copy.target.changed():
             await self.working_copy.reload()
             self.mark_changed("atom", "chat")

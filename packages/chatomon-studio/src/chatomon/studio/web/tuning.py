@@ -55,6 +55,9 @@ class Tuning:
     modes: dict[tuple[Side, str], Mode] = field(default_factory=dict)
     order: dict[Side, list[str]] = field(default_factory=dict)
 
+    def name_of_added(self, key: str) -> str:
+        return self.settings[key].get("name") or self.added[key].default_name()
+
 
 @dataclass(frozen=True)
 class TunedOrbital:
@@ -91,7 +94,7 @@ class Source:
     """An atom as the user's files have it, laid out for tuning.
 
     Args:
-        complete: The same atom, with those orbitals too that a policy file switches off.
+        complete: The same atom, plus the orbitals that a policy file switches off.
     """
 
     def __init__(self, atom: Atom[Any], complete: Atom[Any]) -> None:
@@ -161,8 +164,7 @@ class TunedAtom:
         tuning.added[key] = built_ins()[kind]
         tuning.settings[key] = forms.parse(built_ins()[kind], entries)
         tuning.placed.append((side, key))
-        name = tuning.settings[key].get("name") or tuning.added[key].default_name()
-        if name in self.originals:
+        if (name := tuning.name_of_added(key)) in self.originals:
             raise ChatomonConfigError(
                 f"The atom has an orbital named {name!r}. Add that one to this side, or give this "
                 "one another name."

@@ -235,9 +235,13 @@ async def test_each_call_has_its_own_decision_which_a_test_keeps(driver, server,
     assert run_saved(tmp_path) == Counter(passed=1)
 
 
-async def test_a_new_message_ends_the_wait_for_approval(driver, server, tmp_path):
+@pytest.mark.parametrize("new_agent", [False, True])
+async def test_a_new_message_ends_the_wait_for_approval(driver, server, tmp_path, new_agent):
     server.extend(refunding(5), "All right.")
     paused = await driver.finish(driver.send("Refund it"))
+    if new_agent:
+        await driver.switch("output", "no_promises", "shadow")
+        assert (await driver.changes({}))["chat"]["pause"]["outdated"] == "tuning"
     turn = await driver.finish(driver.send("Never mind"))
     assert (turn["reply"], (await driver.turn(paused["id"]))["lapsed"]) == ("All right.", True)
     assert_shows(turn, server.requests[1:])

@@ -26,11 +26,8 @@ class Resolved:
     def __init__(self, parts: Parts, base: Layer, own: Layer | None = None) -> None:
         self.parts, self.own = parts, own or base
         self.chains = {side: self.own.chains.get(side, base.chains.get(side, [])) for side in SIDES}
-        changed = (
-            {name: _laid_over(base.entries.get(name), entry) for name, entry in own.entries.items()}
-            if own
-            else {}
-        )
+        of_tenant = own.entries.items() if own else ()
+        changed = {name: _laid_over(base.entries.get(name), entry) for name, entry in of_tenant}
         self.entries: Mapping[str, Entry] = ChainMap(changed, base.entries)
 
     def places(self, side: Side) -> Iterator[Place]:
@@ -84,15 +81,17 @@ class Builder:
         chains, used = self._chains(base), base.names()
         tenants = {}
         for tenant, resolved in policies.items():
-            layer = resolved.own
             try:
                 own = self._chains(resolved)
-                _require_used(layer.entries, names := resolved.names())
+                _require_used(resolved.own.entries, names := resolved.names())
             except PolicyError as error:
                 cause = f"For the tenant {quoted(tenant)}: {error.cause}"
                 raise PolicyError(cause, error.line) from None
             used |= names
-            tenants[tenant] = layer.options | {k: own[k] for k in own if own[k] != chains[k]}
+            differing = {
+                keyword: steps for keyword, steps in own.items() if steps != chains[keyword]
+            }
+            tenants[tenant] = resolved.own.options | differing
         _require_used(document.base.entries, used)
         for name in self._parts.instances.keys() - used - document.base.entries.keys():
             raise PolicyError(

@@ -196,7 +196,7 @@ class _Editor:
         return [_Edit(places[0][0], places[-1][1], "".join(map("".join, joined)) + pieces[-1])]
 
     def _slice(self, start: int, end: int, edits: Iterable[_Edit]) -> str:
-        parts = []
+        parts: list[str] = []
         for edit in sorted(edits, key=lambda edit: edit[:2]):
             parts += self._text[start : edit.start], edit.text
             start = edit.end

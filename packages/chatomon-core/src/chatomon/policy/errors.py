@@ -20,7 +20,8 @@ class PolicyError(ChatomonConfigError):
         self.path: Path | None = None
 
     def __str__(self) -> str:
-        place = ", ".join(filter(None, (str(self.path or ""), self.line and f"line {self.line}")))
+        line = f"line {self.line}" if self.line else ""
+        place = ", ".join(filter(None, (str(self.path or ""), line)))
         return f"{place}: {self.cause}" if place else self.cause
 
 

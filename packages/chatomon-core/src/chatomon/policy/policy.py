@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals.base import Orbital
 from chatomon.policy import editing, nodes
-from chatomon.policy.building import Builder, Resolved
+from chatomon.policy.building import Builder, Made, Resolved
 from chatomon.policy.changes import Change
 from chatomon.policy.errors import PolicyError, in_file
 from chatomon.policy.layers import Parts, Reader
@@ -55,7 +55,7 @@ class Policy:
             self._document = Reader(parts).document(tree or nodes.parse(text))
             builder = Builder(parts, earlier._made if earlier else {})
             keywords = builder.keywords(self._document)
-        self._made = builder.made
+        self._made: Made = builder.made
         self.keywords: Mapping[str, Any] = {"name": self._document.name or path.stem, **keywords}
         """Those of `Atom` that the file gives."""
 

@@ -92,7 +92,8 @@ class TopicOrbital(Orbital):
             )
         embed = (self._own_encoder or model.load()).meaning
         tuning = scoring.FOR_SHARED_MODEL if is_shared else scoring.FOR_OTHER_MODELS
-        self._scorer = shared(scoring.Scorer, embed, self.examples, self.counter_examples, tuning)
+        examples = tuple(self.examples), tuple(self.counter_examples)
+        self._scorer = shared(scoring.Scorer, embed, *examples, tuning)
 
     async def check(self, ctx: OrbitalContext) -> Verdict:
         from chatomon.orbitals.local import runtime

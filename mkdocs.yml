@@ -70,6 +70,7 @@ nav:
       - evaluation.md
       - studio.md
       - deployment.md
+      - gateway.md
       - benchmarks.md
       - measurements.md
       - comparison.md

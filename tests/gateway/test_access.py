@@ -129,7 +129,6 @@ def test_a_keys_file_may_be_saved_on_windows(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "names no client"),
         (f"shop: {SHOP}", "not TOML.*line 1"),
         (f'"{SHOP}" = "shop"', "entry 1 is no table"),
         (f'[shop]\nkey = "{SHOP}"\ntennant = "acme"', "other than key and tenant"),

@@ -92,6 +92,9 @@ async def test_a_key_is_revoked_without_a_restart(start, tmp_path, caplog):
         assert error_of(revoked) == (401, "invalid_api_key")
         assert text_of(await gateway.post(CHAT, json=question(), headers=bearer(DESK)))
         assert (await gateway.get("/health")).json()["keys"] == state
+    await change(path, "", caplog)
+    last = await gateway.post(CHAT, json=question(), headers=bearer(DESK))
+    assert error_of(last) == (401, "invalid_api_key")
 
 
 async def test_a_file_is_not_loaded_while_it_is_being_written(tmp_path, monkeypatch):

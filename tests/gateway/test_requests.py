@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ from chatomon.connectors.openai.gateway import http
 from tests.gateway.support import (
     CHAT,
     POLICY,
+    bearer,
     completion,
     error_of,
     question,
@@ -31,6 +34,15 @@ async def test_a_request_is_guarded_and_reported(start, upstream, reports, strea
     assert (len(upstream.bodies), upstream.heard()) == (1, "I am [EMAIL]")
     assert [report.outcome for report in reports()] == ["answered", "blocked"]
     assert reports()[1].turn_id in blocked.text
+
+
+async def test_the_manuals_files_do_what_it_says(start):
+    page = (Path(__file__).parents[2] / "docs/gateway.md").read_text(encoding="utf-8")
+    policy, keys = re.findall(r'```\w+ title="[^"]+"\n(.*?)```', page, re.DOTALL)
+    gateway, headers = await start(policy=policy, keys=keys), bearer("the-new-key-of-helpdesk")
+    response = await gateway.post(CHAT, json=question("Is SpeedyPost quicker?"), headers=headers)
+    assert f"// {text_of(response)}\n" in page
+    assert f"// {response.json()['chatomon']['outcome']}\n" in page
 
 
 async def test_the_upstream_keeps_its_path_and_query(start, upstream):
@@ -66,7 +78,9 @@ async def test_a_bad_body_is_refused_with_its_cause(start, upstream):
     for body in b"", b"{", b'{"a": "\xff"}', b"[" * 100_000, b"1" * 5000:
         response = await gateway.post(CHAT, content=body, headers=JSON)
         assert error_of(response) == (400, "invalid_json")
-    for body in [], "hi", {}, question(messages="hi"), question(messages=[7]), question(n=2):
+    fields = {"messages": "hi"}, {"messages": [7]}, {"n": 2}
+    long_id = question(chatomon={"conversation_id": "c" * 1001})
+    for body in [], "hi", {}, long_id, *(question(**each) for each in fields):
         for stream in {"stream": True}, {}:
             sent = body | stream if isinstance(body, dict) else body
             assert error_of(await gateway.post(CHAT, json=sent)) == (400, "invalid_request")
@@ -103,6 +117,14 @@ async def test_a_large_body_is_refused_before_it_has_arrived(start, upstream):
     assert text_of(await gateway.post(CHAT, content=fitting, headers=JSON)) == "Tomorrow."
     too_large = await gateway.post(CHAT, content=fitting * 300, headers=JSON)
     assert error_of(too_large) == (413, "request_too_large")
+
+
+async def test_a_body_of_too_many_pieces_is_refused(start, upstream, reports):
+    gateway = await start(max_body_mb=5)
+    messages, arrays = question()["messages"] * 20_001, [[]] * 1_000_000
+    for body in question(messages=messages), question(tools=arrays):
+        assert error_of(await gateway.post(CHAT, json=body)) == (413, "request_too_large")
+    assert upstream.heads == reports() == []
 
 
 async def test_headers_without_an_end_are_refused(start):

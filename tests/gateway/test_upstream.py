@@ -153,7 +153,7 @@ async def test_an_upstream_that_is_down_is_a_bad_gateway(start):
     ],
 )
 async def test_a_fault_in_a_stream_is_its_last_event(start, upstream, reports, step, code):
-    gateway, has_begun = await start(timeout=1), asyncio.Event()
+    gateway, has_begun = await start(timeout=1 if step is hang else 60), asyncio.Event()
     upstream.play(STREAM, framed(chunk("It comes ")), has_begun, step)
     async with gateway.stream("POST", CHAT, json=question(stream=True)) as response:
         has_begun.set()
@@ -179,6 +179,26 @@ async def test_one_connection_serves_stream_after_stream(start, upstream):
     for stream in True, True, False, True:
         text_of(await gateway.post(CHAT, json=question(stream=stream)))
     assert upstream.connections == 1
+
+
+async def test_a_stream_may_end_with_its_connection(start, upstream):
+    """As on simple servers, which send neither a length nor chunks."""
+
+    async def pause(reader, writer):
+        await asyncio.sleep(0)
+
+    gateway, head = await start(), b"HTTP/1.0 200 OK\r\n\r\n"
+    for pauses in range(8):
+        upstream.play(head, chunk("Yes.", "stop"), *[pause] * pauses, close)
+        assert text_of(await gateway.post(CHAT, json=question(stream=True))) == "Yes."
+
+
+async def test_the_usual_variable_names_a_proxy(start, upstream, monkeypatch):
+    monkeypatch.setenv("http_proxy", upstream.url.removesuffix("/v1"))
+    monkeypatch.setenv("no_proxy", "")
+    gateway = await start()
+    assert text_of(await gateway.post(CHAT, json=question())) == "Tomorrow."
+    assert upstream.heads[0].startswith(f"POST {upstream.url}/chat/completions ")
 
 
 async def test_a_stream_ends_even_if_the_upstream_stays_open_after_done(start, upstream):

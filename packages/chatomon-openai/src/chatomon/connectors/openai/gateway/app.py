@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 from chatomon.audit.telemetry import log_failure
 from chatomon.connectors.base import Guard
 from chatomon.connectors.openai.gateway.clients import Client, ClientKeys, local_client
-from chatomon.connectors.openai.gateway.errors import HTTPError, unreadable_reply
+from chatomon.connectors.openai.gateway.errors import HTTPError, too_large, unreadable_reply
 from chatomon.connectors.openai.gateway.http import ClientLeft, Message, Receive, Request, Send
 from chatomon.connectors.openai.gateway.policy import GatewayConnector
 from chatomon.connectors.openai.gateway.tracing import continued_trace
@@ -18,6 +18,8 @@ from chatomon.errors import ChatomonConfigError
 
 T_co = TypeVar("T_co", covariant=True)
 
+MAX_MESSAGES = 20_000
+"""Lower than the core's limit, since other requests wait while a worker reads them."""
 _METHODS = {"/chat/completions": "POST", "/models": "GET", "/health": "GET"}
 _RETRY_SOON = [(b"retry-after", b"1")]
 
@@ -91,6 +93,9 @@ class Gateway:
             self.in_flight.remove(task)
 
     def _exchange(self, body: object, calls: UpstreamCalls, client: Client) -> Exchange:
+        match body:
+            case {"messages": list(messages)} if len(messages) > MAX_MESSAGES:
+                raise too_large(f"{MAX_MESSAGES:,} messages")
         guard = self._policy.value
         assert isinstance(guard.connector, GatewayConnector)
         return Exchange(

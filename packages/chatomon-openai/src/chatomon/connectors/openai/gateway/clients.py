@@ -43,8 +43,6 @@ class ClientKeys:
         self._by_digest: dict[bytes, Client] = {}
         try:
             tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            if not tables:
-                raise ValueError("it names no client")
             for position, (name, table) in enumerate(tables.items(), 1):
                 self._add(position, name, table)
         except tomllib.TOMLDecodeError as error:

@@ -31,6 +31,10 @@ class UpstreamError(HTTPError):
     """The upstream answered with an error, or gave no usable answer."""
 
 
+def too_large(limit: str) -> HTTPError:
+    return HTTPError(413, "request_too_large", f"The request is over the limit of {limit}.")
+
+
 def unreadable_reply(reason: str) -> UpstreamError:
     return UpstreamError(
         502, "upstream_invalid_response", f"The upstream's reply cannot be read: {reason}."

@@ -6,13 +6,15 @@ from collections.abc import Awaitable, Callable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from chatomon.connectors.openai.gateway.errors import Headers, HTTPError
+from chatomon.connectors.openai.gateway.errors import Headers, HTTPError, too_large
 from chatomon.connectors.openai.gateway.events import DONE, event
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
+MAX_BRACKETS = 1_000_000
+"""In a body. Once parsed, an empty object or array takes twenty times its bytes."""
 CLIENT_SECONDS = 60
 """How long a client may take to send its body, or to make room for the next chunk of a stream."""
 
@@ -55,6 +57,8 @@ class Request:
         except TimeoutError:
             message = f"The body did not arrive within {CLIENT_SECONDS} seconds."
             raise HTTPError(408, "request_timeout", message) from None
+        if body.count(b"{") + body.count(b"[") > MAX_BRACKETS:
+            raise too_large(f"{MAX_BRACKETS:,} opening brackets and braces")
         try:
             return json.loads(body)
         except ValueError as error:
@@ -70,9 +74,7 @@ class Request:
             body += message["body"]
             if not message.get("more_body") and len(body) <= most_bytes:
                 return body
-        raise HTTPError(
-            413, "request_too_large", f"The body is over the limit of {most_bytes:,} bytes."
-        )
+        raise too_large(f"{most_bytes:,} bytes")
 
     @contextmanager
     def cancelled_if_client_leaves(self) -> Iterator[None]:

@@ -122,7 +122,8 @@ def _logging(log_turns: bool) -> dict[str, Any]:
         "formatters": {"line": {"format": "%(asctime)s %(process)d %(levelname)s %(message)s"}},
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
         "loggers": {
-            "uvicorn": {"handlers": ["stderr"], "level": "WARNING"},
+            # Its warnings are about single requests, such as each one from Java's HTTP client.
+            "uvicorn": {"handlers": ["stderr"], "level": "ERROR"},
             "chatomon": {"handlers": ["stderr"], "level": "INFO" if log_turns else "WARNING"},
             "chatomon.gateway": {"level": "INFO"},
         },

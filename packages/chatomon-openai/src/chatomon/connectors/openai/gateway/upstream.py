@@ -24,7 +24,7 @@ Json = dict[str, Any]
 MAX_REPLY_BYTES = 50_000_000
 MAX_STREAM_BYTES = 250_000_000
 _CONNECT_SECONDS = 10
-_LOOK_SECONDS = 0.5
+_LOOK_SECONDS = 0.25
 _END_OF_STREAM_SECONDS = 0.05
 _MOST_ERROR_CHARS = 2_000
 _PASSED_HEADERS = ("retry-after", "x-should-retry", "x-request-id", "x-ratelimit-")
@@ -195,17 +195,19 @@ async def _next_block(response: aiohttp.ClientResponse, seconds: float) -> bytes
     """The next bytes of the body, or none at its end.
 
     If the framing of a body breaks, aiohttp closes the connection, drops its own timeout and
-    wakes no reader. So this has its own timeout, and looks at the connection while it waits.
+    wakes no reader. So this has its own timeout, and waits in short steps.
     """
     content, deadline = response.content, monotonic() + seconds
     while not (block := content.read_nowait()) and not content.is_eof():
-        if response.connection is None or response.connection.closed:
-            raise aiohttp.ClientPayloadError
         if (left := deadline - monotonic()) <= 0:
             raise TimeoutError
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(min(left, _LOOK_SECONDS)):
                 return await content.readany()
+        except TimeoutError:
+            continue
+        except RuntimeError:  # aiohttp raises this for a wait on a closed connection.
+            raise aiohttp.ClientPayloadError from None
     return block
 
 

@@ -13,6 +13,7 @@ from chatomon.connectors.openai.protocol.fields import (
 from chatomon.connectors.openai.protocol.messages import read_message
 from chatomon.engine import Instruction
 
+_LONGEST_ID = 1_000
 _KEYS = frozenset(
     {"messages", "stream", "n", "prediction", "response_format"}
     | {"tools", "tool_choice", "functions", "function_call"}
@@ -94,7 +95,11 @@ def _conversation_id(native: object) -> str | None:
     options = optional(native, dict, "chatomon")
     if options.keys() - {"conversation_id"}:
         raise InvalidRequest("The only key of chatomon is 'conversation_id'.", "chatomon")
-    return optional(options.get("conversation_id"), str, "chatomon.conversation_id") or None
+    path = "chatomon.conversation_id"
+    conversation_id = optional(options.get("conversation_id"), str, path)
+    if len(conversation_id) > _LONGEST_ID:  # Vaults and reports keep the id.
+        raise InvalidRequest(f"{path} must have at most {_LONGEST_ID:,} characters.", path)
+    return conversation_id or None
 
 
 def _refuse_what_cannot_be_guarded(body: Json) -> None:

@@ -58,6 +58,7 @@ nav:
   - Frameworks:
       - frameworks/pydantic-ai.md
       - frameworks/langchain.md
+      - frameworks/langgraph.md
       - frameworks/maf.md
       - frameworks/adk.md
       - frameworks/openai.md

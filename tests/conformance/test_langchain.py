@@ -1,9 +1,13 @@
 from chatomon.conformance.suite import ConformanceSuite
-from tests.harnesses import langchain
+from tests.harnesses import langchain, langchain_graph
 
 
 class TestLangChain(ConformanceSuite):
     harness = langchain.LangChainHarness
+
+
+class TestLangChainGraph(ConformanceSuite):
+    harness = langchain_graph.LangChainGraphHarness
 
 
 class TestLangChainResponses(ConformanceSuite):

@@ -262,11 +262,13 @@ class LangChainHarness(Harness):
         "mcp",
         "caller_results",
         "resent_results",
+        "hosted_tools",
     )
     lacks = {  # noqa: RUF012
         "new_event_loops": "its provider client fails on a second event loop, also without a guard",
         "thinking_budget": "only Claude has one",
         "provider_history": "this client has no setting for it",
+        "hosted_tools": "this client drops citations, the only sign of a search",
     }
     protocol = "chat"
     bare_settings = ()
@@ -306,7 +308,7 @@ class LangChainHarness(Harness):
     def middleware(self):
         return []
 
-    def options(self, needs):
+    def tools(self, needs):
         functions = [with_media(f) if f.__name__ in needs.media else f for f in needs.tools]
         tools = [as_tool(function, function.__name__ in needs.direct) for function in functions]
         for each in tools:
@@ -315,6 +317,9 @@ class LangChainHarness(Harness):
         tools += needs.mcp_tools or ()
         if needs.sub_agent:
             tools.append(self.expert())
+        return tools
+
+    def options(self, needs):
         strategy, middleware = needs.output_method or self.strategy, self.middleware()
         if needs.middleware:
             middleware.append(OwnMiddleware(needs.middleware))
@@ -327,7 +332,7 @@ class LangChainHarness(Harness):
             )
         return {
             "model": self.model(needs),
-            "tools": tools,
+            "tools": self.tools(needs),
             "middleware": middleware,
             "response_format": needs.output_type and strategy(needs.output_type),
             "checkpointer": self.saver(),
@@ -437,8 +442,8 @@ class LangChainHarness(Harness):
         await self.async_http.aclose()
 
 
-def all_but(feature, lacks):
-    return {name: reason for name, reason in lacks.items() if name != feature}
+def all_but(lacks, *features):
+    return {name: reason for name, reason in lacks.items() if name not in features}
 
 
 class PassThrough(AgentMiddleware):
@@ -472,7 +477,7 @@ class LangChainResponsesHarness(LangChainHarness):
     )
     model_options = (("use_responses_api", True),)
     lacks = {  # noqa: RUF012
-        **all_but("provider_history", LangChainHarness.lacks),
+        **all_but(LangChainHarness.lacks, "provider_history", "hosted_tools"),
         "spans": "this harness runs with tracing off, the framework's default",
     }
 
@@ -494,7 +499,7 @@ class ClaudeHarness(LangChainHarness):
     modes = (ASYNC, EVERY_STREAM, SYNC_STREAMED)
     strategy, output_methods = ProviderStrategy, ()
     offers = (*LangChainHarness.offers, "thinking_budget")
-    lacks = all_but("thinking_budget", LangChainHarness.lacks)
+    lacks = all_but(LangChainHarness.lacks, "thinking_budget", "hosted_tools")
 
     def model(self, needs):
         limit = needs.max_tokens or 2000
@@ -508,7 +513,7 @@ class LangChainAnthropicHarness(ClaudeHarness):
     name = "LangChain Anthropic"
     protocol = "anthropic"
     offers = (*ClaudeHarness.offers, "provider_history")
-    lacks = all_but("provider_history", ClaudeHarness.lacks)
+    lacks = all_but(ClaudeHarness.lacks, "provider_history")
     history_settings = ({"model_kwargs": {"extra_body": {"thread": {"type": "create"}}}},)
     takes_links = True
 
@@ -545,6 +550,7 @@ class LangChainBedrockHarness(ClaudeHarness):
 class LangChainGeminiHarness(LangChainHarness):
     name = "LangChain Gemini"
     protocol = "gemini"
+    lacks = all_but(LangChainHarness.lacks, "hosted_tools")
     modes = (ASYNC, EVERY_STREAM, SYNC_STREAMED)
 
     @cached_property

@@ -1,4 +1,5 @@
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 
@@ -6,3 +7,14 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 def saver():
     with SqliteSaver.from_conn_string(":memory:") as saver:
         yield saver
+
+
+@pytest.fixture
+def memory():
+    """A checkpointer for sync and async runs alike."""
+    return InMemorySaver()
+
+
+@pytest.fixture(params=[True, False], ids=["sync", "async"])
+def sync(request):
+    return request.param

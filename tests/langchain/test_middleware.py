@@ -14,7 +14,6 @@ from langchain.agents.middleware import (
 )
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.messages import AIMessage
-from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
 
 from chatomon import ChatomonConfigError, TurnRefused, Verdict, orbital
@@ -207,11 +206,7 @@ def test_from_agent_keeps_the_middleware_in_order_and_leaves_the_original(saver)
 
 def test_from_agent_refuses_what_it_cannot_guard():
     model = scripted()
-    by_hand = StateGraph(MessagesState).add_node("model", lambda s: s).add_edge(START, "model")
-    extended = create_agent(model).builder.add_node("extra", lambda s: s).add_edge("model", "extra")
     for given, advice in [
-        (by_hand.compile(), "Pass its chat model"),
-        (extended.compile(), "Pass its chat model"),
         (agent(model), "guarded already"),
         (model | (lambda message: message), "pass its chat model"),
         ("gpt", "A chat model is needed"),

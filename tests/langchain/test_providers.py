@@ -1,5 +1,7 @@
 """What only LangChain has, on each provider's own chat model."""
 
+import gc
+import threading
 from functools import reduce
 from operator import add
 
@@ -10,12 +12,13 @@ from langchain_core.runnables import ConfigurableField
 from langchain_ollama import ChatOllama
 from pydantic import BaseModel
 
-from chatomon import TurnRefused, Verdict, orbital
+from chatomon import BySentence, TurnRefused, Verdict, orbital
 from chatomon.conformance.harness import Needs
+from chatomon.conformance.scenarios.helpers import until
 from chatomon.conformance.server import Citation, ModelServer, Reply, ToolCall
 from chatomon.connectors.langchain import LangChainConnector
 from tests.harnesses import langchain as harnesses
-from tests.langchain.support import EMAIL, agent, atom, say, texts
+from tests.langchain.support import EMAIL, REFUSAL, agent, atom, no_walrus, say, texts
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -188,3 +191,27 @@ def test_the_sum_of_a_stream_with_reasoning_can_be_sent_back(server, models, pro
 def test_a_judges_fingerprint_can_tell_models_apart(models):
     names = [LangChainConnector(models[name]).model_name for name in ("ollama", "bedrock")]
     assert names == ["ChatOllama:qwen3", "ChatBedrockConverse:us.anthropic.claude-sonnet-5-5"]
+
+
+@pytest.mark.parametrize("protocol", ["chat", "responses"])
+@pytest.mark.parametrize("is_cut", [True, False])
+def test_typed_output_that_openais_client_cannot_parse_is_a_draft(server, models, protocol, is_cut):
+    server.extend(Reply('{"note": "a walrus', truncated=is_cut), Reply(output={"note": "Fine."}))
+    typed_model = guarded(models[protocol]).with_structured_output(Status)
+    assert typed_model.invoke("Hi") == Status(note="Fine.")
+
+
+@pytest.mark.parametrize("protocol", ["chat", "responses", "anthropic", "gemini"])
+async def test_a_stopped_stream_hangs_up_without_the_garbage_collector(
+    server, models, protocol, sync
+):
+    server.extend(Reply("It left. A walrus took it. More and more", gate=threading.Event()))
+    model = guarded(models[protocol], output_orbitals=[BySentence(no_walrus)])
+    gc.disable()
+    try:
+        chunks = list(model.stream("Hi")) if sync else [c async for c in model.astream("Hi")]
+        await until(lambda: server.requests[0].ending)
+    finally:
+        gc.enable()
+    assert "".join(chunk.text for chunk in chunks) == f"It left. {REFUSAL}"
+    assert server.requests[0].ending == "hung_up"

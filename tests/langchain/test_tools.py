@@ -11,6 +11,8 @@ from langgraph.types import Command, interrupt
 from chatomon import Verdict, orbital, turn_scope
 from chatomon.connectors.langchain import LangChainConnector
 from chatomon.engine import wording
+from chatomon.orbitals import PIIOrbital
+from chatomon.vault import MemoryVault
 from tests.langchain.support import (
     EMAIL,
     REFUSAL,
@@ -112,6 +114,19 @@ def test_an_approvers_edit_is_checked_before_it_is_stored(
     )
     assert (notes, texts(state)[-1]) == (saved, "Done.")
     assert text not in dump(saver) + model.sent
+
+
+def test_a_vaults_value_in_an_approvers_edit_is_stored_as_its_placeholder(saver, save, notes):
+    review = HumanInTheLoopMiddleware({"save": True})
+    model = scripted(calls("save", text="Hi"), "Done.")
+    connector = LangChainConnector(model, tools=[save], middleware=[review], checkpointer=saver)
+    pii = PIIOrbital(vault=MemoryVault(), reveal={"save": ["text"]})
+    graph = atom(connector, input_orbitals=[pii], tool_call_orbitals=[]).build()
+    graph.invoke(say(f"I am {EMAIL}"), THREAD)
+    edit = {"type": "edit", "edited_action": {"name": "save", "args": {"text": EMAIL}}}
+    graph.invoke(Command(resume={"decisions": [edit]}), THREAD)
+    assert notes == [EMAIL]
+    assert EMAIL not in dump(saver) + model.sent
 
 
 def test_a_static_interrupt_is_a_pause_and_a_call_changed_in_it_is_checked(saver, save, notes):

@@ -38,13 +38,14 @@ from chatomon.engine.history import Conversation
 from chatomon.engine.journal import Conclusion, Journal
 from chatomon.engine.ledger import ToolLedger
 from chatomon.engine.listening import Listener
-from chatomon.engine.nucleus import Reply
+from chatomon.engine.nucleus import Reply, Request
 from chatomon.engine.rules import Stop
 from chatomon.engine.setup import Setup
 from chatomon.engine.transcript import ToolOutput
 from chatomon.errors import ChatomonConfigError, ChatomonError, TurnRefused
 from chatomon.schemas import (
     Asks,
+    Draft,
     OrbitalContext,
     Outcome,
     Question,
@@ -52,6 +53,7 @@ from chatomon.schemas import (
     Side,
     ToolCall,
     TurnReport,
+    Usage,
 )
 from chatomon.schemas.frozen import EMPTY, FrozenDict
 from chatomon.scope import TENANT_KEY, open_scope, tool_turn
@@ -233,6 +235,10 @@ class Turn:
         if setting and (self.enforces("output") or self.enforces("tool_call")):
             raise provider_history.refusal(setting)
         return setting is not None
+
+    def count_call(self, began: float, usage: Usage) -> None:
+        """Report a model call that passed no gate, such as a router's. `began` is its start."""
+        self.journal.add_call(self.attempt, began, Request(), Draft(usage=usage))
 
     def keep_errors_checked(self) -> None:
         """Say that a user will read this run's exception, so a tool's own must not come back."""

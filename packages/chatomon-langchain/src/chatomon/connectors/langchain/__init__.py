@@ -1,15 +1,21 @@
-"""Builds atoms into LangChain agents and chat models.
+"""Builds atoms into LangGraph graphs, those of `create_agent` among them, and into chat models.
 
-LangGraph saves and streams its input before any middleware runs, and a model's tokens reach
-callbacks before any middleware sees them. So middleware alone cannot guard an agent:
+LangGraph saves and streams its input before any node runs, and a model's tokens reach callbacks
+before any node has returned. So neither middleware nor a node of our own could guard a graph.
+A guarded graph is a copy of the compiled graph, with gates in these places:
 
-- The entry gate is in a subclass of the compiled graph: see `graph`, `entry` and `resume`.
+- The entry gate is in front of the graph: see `graph`, `entry` and `resume`.
+- A gate around each node checks what the node writes, and hides how the node came by it: see
+  `nodes`, `writes` and `node_run`. When a verdict ends the turn, `ending` stops the graph.
+- The tool gate is inside each `ToolNode`: see `tools`.
 - The model gate is in a chat model that takes the place of the user's: see `proxy` and `model`.
-- The tool gate is two middlewares, before and after the user's own: see `tools`.
+  `agent` puts it in the node of `create_agent`. Elsewhere the user marks its place: see `marked`.
 
-`standalone` puts the first two gates in one chat model, which needs only langchain-core.
+`standalone` puts the entry gate and the model gate in one chat model, which needs only
+langchain-core.
 """
 
 from chatomon.connectors.langchain.connector import LangChainConnector
+from chatomon.connectors.langchain.marked import inner_graph, reply_model
 
-__all__ = ["LangChainConnector"]
+__all__ = ["LangChainConnector", "inner_graph", "reply_model"]

@@ -3,21 +3,32 @@
 The guarded chat model imports this module, so LangGraph is imported only inside functions.
 """
 
-from collections.abc import Iterator, Mapping
-from inspect import getclosurevars, ismethod, unwrap
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from copy import copy
+from functools import partial
+from types import CellType, FunctionType
+from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import _configure_hooks
+
+from chatomon import blocking
+
+Node = TypeVar("Node")
+Gate = Callable[..., Awaitable[Any]]
 
 # Keys of `config["configurable"]`, under which a graph passes things on to the graphs inside it.
 CHECKPOINTER = "__pregel_checkpointer"
 DURABILITY = "__pregel_durability"
 RUNTIME = "__pregel_runtime"
+SEND = "__pregel_send"
 STREAM = "__pregel_stream"
 TASK_ID = "__pregel_task_id"
+
+NAMESPACE = "langgraph_checkpoint_ns"
+"""The key of `config["metadata"]` that names the running task, after the tasks around it."""
 
 GLOBAL_CALLBACKS = _configure_hooks
 """What `register_configure_hook` was given: handlers that join every call, whatever its config."""
@@ -67,7 +78,7 @@ def configured(model: Any, config: RunnableConfig) -> Any:
 
 def graph_arguments(graph: Any) -> dict[str, Any]:
     """The keywords from which a compiled graph's own `copy` makes a new one."""
-    return {name: value for name, value in vars(graph).items() if name != "__orig_class__"}
+    return {k: v for k, v in vars(graph).items() if k not in ("__orig_class__", "gated")}
 
 
 def merged_config(graph: Any, config: RunnableConfig | None) -> RunnableConfig:
@@ -88,34 +99,79 @@ def checkpointer(graph: Any, config: RunnableConfig) -> Any:
     return graph._apply_checkpointer_allowlist(saver)
 
 
-def agent_arguments(graph: Any) -> tuple[dict[str, Any], list[list[Any]]]:
-    """Those arguments of `create_agent` that its graph holds only in the closures of its nodes.
+def refusal_node(graph: Any, code: Any, trigger: str, reads: list[str]) -> Any:
+    """A node that runs when `trigger` is written, and writes its update as the others do."""
+    other = graph.nodes[next(iter(graph.builder.nodes))]
+    return type(other)(bound=code, triggers=[trigger], channels=reads, writers=other.writers[:1])
 
-    The middleware comes apart from the rest, as one list for each kind of hook.
+
+def is_conditional_edge(writer: Any) -> bool:
+    return not hasattr(writer, "writes")
+
+
+def names_used_by(function: Any) -> list[Any]:
+    """The values of the globals and the free variables that a function's code names."""
+    from langgraph.pregel._utils import get_function_nonlocals
+
+    return get_function_nonlocals(function)
+
+
+def around_tool_calls(node: Node, outer: Gate, inner: Gate) -> Node:
+    """A copy of a `ToolNode`, with `outer` around its `wrap_tool_call` and `inner` inside that.
+
+    A gate is given the method that it stands in for, whether the run is sync, and the arguments.
+    The public `wrap_tool_call` will not do: a node that has one handles exceptions differently.
     """
-    nodes = {name: spec.runnable for name, spec in graph.builder.nodes.items()}
-    held = getclosurevars(nodes["model"].func).nonlocals
-    arguments = {
-        "model": held["model"],
-        "tools": held["default_tools"],
-        "system_prompt": held["system_message"],
-        "response_format": held["initial_response_format"],
-        "name": getclosurevars(held["_execute_model_sync"]).nonlocals["name"],
-    }
-    return arguments, [
-        list(_middleware_in(held["wrap_model_call_handler"])),
-        list(_middleware_in(nodes["tools"]._wrap_tool_call)) if "tools" in nodes else [],
-        [(node.func or node.afunc).__self__ for name, node in nodes.items() if "." in name],
-    ]
+    gated: Any = copy(node)
+    gated.func, gated.afunc = gated._func, gated._afunc
+    gated._run_one, gated._arun_one = _around(outer, gated._run_one, gated._arun_one)
+    methods = _around(inner, gated._execute_tool_sync, gated._execute_tool_async)
+    gated._execute_tool_sync, gated._execute_tool_async = methods
+    return gated  # type: ignore[no-any-return]
 
 
-def _middleware_in(handler: Any) -> Iterator[Any]:
-    """The middleware in a chain of wrappers, outermost first."""
-    if handler is None:
-        return
-    if ismethod(method := unwrap(handler)):
-        yield method.__self__
-        return
-    held = getclosurevars(handler).nonlocals
-    for part in [held["outer"], held["inner"]] if "outer" in held else [held["single_handler"]]:
-        yield from _middleware_in(part)
+class Agent(NamedTuple):
+    """What the `model` node of `create_agent` works with."""
+
+    model: Any
+    system_message: Any
+    response_format: Any
+    has_middleware: bool
+    """Whether any middleware has `wrap_model_call`."""
+
+
+def agent_of(node: Any) -> Agent | None:
+    """None unless this is the `model` node of `create_agent`."""
+    function = vars(node).get("func") if isinstance(node, Runnable) else None
+    if getattr(function, "__qualname__", "") != "create_agent.<locals>.model_node":
+        return None
+    names = ("model", "system_message", "initial_response_format", "wrap_model_call_handler")
+    model, system, response_format, handler = (_cells(function)[n].cell_contents for n in names)
+    return Agent(model, system, response_format, handler is not None)
+
+
+def around_model_call(node: Node, gate: Gate) -> Node:
+    """A copy of the `model` node of `create_agent`, with `gate` inside all of its middleware."""
+    gated: Any = copy(node)
+    cells, async_cells = _cells(gated.func), _cells(gated.afunc)
+    steps = cells["_execute_model_sync"], async_cells["_execute_model_async"]
+    sync_step, async_step = _around(gate, *(step.cell_contents for step in steps))
+    gated.func = _with_cells(gated.func, cells | {"_execute_model_sync": CellType(sync_step)})
+    async_cells["_execute_model_async"] = CellType(async_step)
+    gated.afunc = _with_cells(gated.afunc, async_cells)
+    return gated  # type: ignore[no-any-return]
+
+
+def _around(gate: Gate, sync_method: Any, async_method: Any) -> tuple[Any, Any]:
+    def sync_gate(*arguments: Any) -> Any:
+        return blocking.run(gate(blocking.as_async(sync_method), True, *arguments))
+
+    return sync_gate, partial(gate, async_method, False)
+
+
+def _cells(function: Any) -> dict[str, CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
+
+
+def _with_cells(function: Any, cells: dict[str, CellType]) -> FunctionType:
+    return FunctionType(function.__code__, function.__globals__, closure=tuple(cells.values()))

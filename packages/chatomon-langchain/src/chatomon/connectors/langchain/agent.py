@@ -1,103 +1,93 @@
-"""Calls `create_agent` with the gates in place, and finds the arguments of an existing agent."""
+"""Puts the model gate in the `model` node of `create_agent`, after all of the user's middleware."""
 
-from collections.abc import Mapping
-from graphlib import TopologicalSorter
-from itertools import pairwise
-from typing import Any, NoReturn
+from collections.abc import Awaitable, Callable
+from typing import Any
 
-from langchain.agents import create_agent
-from langchain_core.messages import SystemMessage
+from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain.agents.structured_output import StructuredOutputValidationError
+from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.types import Command
 
-from chatomon import ChatomonConfigError
-from chatomon.connectors.base import Guard
 from chatomon.connectors.langchain import _compat
-from chatomon.connectors.langchain.graph import Graph, GuardedGraph
-from chatomon.connectors.langchain.messages import text_of, with_instructions
-from chatomon.connectors.langchain.middleware import (
-    ChatomonModel,
-    ChatomonReplies,
-    has_hook,
-    with_checked_nodes,
-)
+from chatomon.connectors.langchain.binding import validator_of
+from chatomon.connectors.langchain.messages import with_instructions
+from chatomon.connectors.langchain.node_run import Step, call
 from chatomon.connectors.langchain.proxy import GatedModel
-from chatomon.connectors.langchain.run_state import NOT_THE_GUARDED_GRAPH, AgentSetup
-from chatomon.connectors.langchain.tools import ChatomonCalls, ChatomonResults
+from chatomon.connectors.langchain.run_state import RunState, current_run
+from chatomon.connectors.langchain.state_updates import Fields
+from chatomon.connectors.langchain.writes import Writes
+from chatomon.engine import Supplied, respond
 
-_INSTEAD = (
-    "Pass its chat model to from_agent() and build the graph on the guarded model, or pass the "
-    "arguments of create_agent to LangChainConnector(model, ...)."
-)
+Handler = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
 
-
-def guarded_agent(model: Any, guard: Guard, options: Mapping[str, Any]) -> Graph:
-    """Each middleware costs time in every turn, so an agent gets only those that it needs."""
-    options = dict(options)
-    own = list(options.pop("middleware", ()))
-    prompt = options.get("system_prompt")
-    system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
-    system = with_instructions(system, guard.instructions)
-    changes_requests = any(has_hook(each, "wrap_model_call") for each in own)
-    setup = AgentSetup(guard, text_of(system[0]) if system else None, changes_requests)
-
-    middleware = [with_checked_nodes(each, guard) for each in own]
-    if changes_requests:
-        middleware.insert(0, ChatomonReplies(guard))
-    if changes_requests or guard.instructions_vary or options.get("response_format") is not None:
-        middleware.append(ChatomonModel(guard))
-    else:
-        model = GatedModel.around(model, guard)
-        options["system_prompt"] = system[0] if system else None
-    if options.get("tools") or any(
-        getattr(each, "tools", None) or has_hook(each, "wrap_tool_call") for each in own
-    ):
-        middleware = [ChatomonResults(guard), *middleware, ChatomonCalls(guard)]
-    graph = create_agent(model, middleware=middleware, **options)
-    vars(graph.builder)["compile"] = _refuse_to_compile
-    return GuardedGraph(setup=setup, **_compat.graph_arguments(graph))
+TYPED_OUTPUT = "structured_response"
 
 
-def _refuse_to_compile(*args: object, **kwargs: object) -> NoReturn:
-    """A second graph from the same builder would store its input before any check."""
-    raise ChatomonConfigError(NOT_THE_GUARDED_GRAPH)
+def agent_in(graph: Any) -> _compat.Agent | None:
+    """What `create_agent` was given, if it made this graph and nobody has added a node since."""
+    if all(name in ("model", "tools") or "." in name for name in graph.builder.nodes):
+        return _compat.agent_of(getattr(graph.builder.nodes.get("model"), "runnable", None))
+    return None
 
 
-def arguments_of(graph: Graph) -> dict[str, Any]:
-    """The arguments from which `create_agent` makes this graph again."""
-    if isinstance(graph, GuardedGraph):
-        raise ChatomonConfigError("This agent is guarded already. Put all orbitals in one atom.")
-    try:
-        arguments, orders = _compat.agent_arguments(graph)
-    except (AttributeError, KeyError, TypeError) as error:
-        raise ChatomonConfigError(
-            "This graph was not made by create_agent, so its model calls cannot be found and "
-            f"guarded. {_INSTEAD}"
-        ) from error
-    for name in ("context_schema", "checkpointer", "store", "cache", "debug"):
-        arguments[name] = getattr(graph, name)
-    arguments.update(
-        middleware=_merged(orders),
-        state_schema=graph.builder.state_schema,
-        interrupt_before=graph.interrupt_before_nodes,
-        interrupt_after=graph.interrupt_after_nodes,
-    )
-    if _shape(create_agent(**arguments)) != _shape(graph):
-        raise ChatomonConfigError(
-            f"This graph was changed after create_agent made it, and cannot be rebuilt. {_INSTEAD}"
-        )
-    return arguments
+class ModelNode(Step):
+    def __init__(self, node: Any, agent: _compat.Agent) -> None:
+        self.agent, self.node = agent, _compat.around_model_call(node, self._gate)
+        self._usual_model = GatedModel.around(agent.model, _schema(agent.response_format))
+
+    async def run(self, input: Any, config: Any, sync: bool) -> Any:
+        run, agent = current_run(), self.agent
+        writes = _MiddlewareWrites(run, input, agent) if agent.has_middleware else None
+        commands = await call(self.node, input, config, sync)
+        if writes:
+            commands = await writes.check(commands)
+        if run.turn.owed_refusal():  # An agent that has no typed output would ask the model again.
+            commands.append(Command(update={"jump_to": "end"}))
+        return commands
+
+    async def _gate(self, handler: Handler, _: bool, request: ModelRequest[Any]) -> Any:
+        run, agent, model = current_run(), self.agent, self._usual_model
+        if refusal := run.turn.owed_refusal():  # The graph asks again for a typed reply.
+            raise refusal
+        if request.model is not agent.model or request.response_format is not agent.response_format:
+            model = GatedModel.around(request.model, _schema(request.response_format))
+        own: list[Any] = [request.system_message] if request.system_message else []
+        system: list[Any] = with_instructions(own, run.setup.guard.instructions_for(run.turn))
+        try:
+            response = await handler(
+                request.override(model=model, system_message=system[0] if system else None)
+            )
+        except StructuredOutputValidationError as error:
+            if not run.turn.owed_refusal():
+                raise
+            response = ModelResponse([error.ai_message])
+        if response.structured_response is not None:
+            run.turn.note_checked(response.structured_response)
+        # LangChain has answered the call of the output tool, with the checked output.
+        run.answered.update(m.tool_call_id for m in response.result if isinstance(m, ToolMessage))
+        return response
 
 
-def _merged(orders: list[list[Any]]) -> list[Any]:
-    """One list of middleware that keeps the order of each given list."""
-    by_name = {each.name: each for order in orders for each in order}
-    sorter = TopologicalSorter[str](dict.fromkeys(by_name, ()))
-    for order in orders:
-        for earlier, later in pairwise(order):
-            if earlier is not later:
-                sorter.add(later.name, earlier.name)
-    return [by_name[name] for name in sorter.static_order()]
+class _MiddlewareWrites(Writes):
+    """The response as the user's middleware has left it."""
+
+    def __init__(self, run: RunState, state: Any, agent: _compat.Agent) -> None:
+        super().__init__(run, state)
+        self.response_format = agent.response_format
+
+    async def check_fields(self, fields: Fields) -> Fields:
+        turn, value = self.turn, fields.get(TYPED_OUTPUT)
+        is_owed = TYPED_OUTPUT in fields and turn.has_ended() and not turn.owed_refusal()
+        if turn.has_checked(value) or (value is None and not is_owed):
+            return await super().check_fields(fields)
+        # The messages that came with the value may repeat it, so its JSON takes their place.
+        validate = validator_of(_schema(self.response_format))
+        reply = await respond(turn, Supplied(value, "json", validate))
+        message = AIMessage(reply.text, response_metadata=dict(reply.metadata))
+        value = None if reply.refused else reply.value
+        others = await super().check_fields({**fields, "messages": []})
+        return {**others, "messages": [message], TYPED_OUTPUT: value}
 
 
-def _shape(graph: Graph) -> object:
-    policies = {name: (n.retry_policy, n.cache_policy) for name, n in graph.nodes.items()}
-    return policies, graph.builder.edges, graph.channels.keys()
+def _schema(given: Any) -> Any:
+    return given if isinstance(given, type | dict) else getattr(given, "schema", given)

@@ -30,7 +30,8 @@ class Binding:
 
     def with_tools(self, tools: Sequence[Any], options: Mapping[str, Any]) -> "Binding":
         prepared = InnerModel.of(self.model.bind_tools(tools, **options))
-        schema, outputs = self.schema, [tool.name for tool in tools if _is_only_a_schema(tool)]
+        schema = self.schema or options.get("response_format")
+        outputs = [tool.name for tool in tools if _is_only_a_schema(tool)]
         if structured := options.get(STRUCTURED_OUTPUT):
             schema = structured["schema"]
             outputs = names_of([convert_to_openai_tool(tool) for tool in tools])

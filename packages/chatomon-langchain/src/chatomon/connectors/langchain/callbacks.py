@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterator
 from contextlib import ExitStack, aclosing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,24 +11,41 @@ from langchain_core.callbacks import BaseCallbackHandler, UsageMetadataCallbackH
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import tracing_v2_callback_var
 from langsmith import tracing_context
+from langsmith.utils import tracing_is_enabled
 
-from chatomon import blocking
 from chatomon.connectors.langchain._compat import GLOBAL_CALLBACKS
 
 T = TypeVar("T")
 
 _IGNORES_ALL = BaseCallbackHandler()
 
+current_node: ContextVar[Any] = ContextVar("chatomon_langchain_node", default=None)
+"""The `NodeRun` of the node whose own code is running. None inside a gate or a tool."""
 
-def without_callbacks(work: Awaitable[T]) -> Awaitable[T]:
+
+@contextmanager
+def in_scope(config: Any, node: Any) -> Iterator[None]:
+    """Set the config that LangChain code inherits, and the node that marked parts belong to."""
+    outer_config, outer_node = var_child_runnable_config.set(config), current_node.set(node)
+    try:
+        yield
+    finally:
+        current_node.reset(outer_node)
+        var_child_runnable_config.reset(outer_config)
+
+
+async def without_callbacks(work: Awaitable[T]) -> T:
     """Await a gate. LangChain code that it runs, an orbital's too, inherits nothing of the run."""
-    return blocking.with_value(var_child_runnable_config, None, work)
+    with in_scope(None, None):
+        return await work
 
 
 @contextmanager
 def without_tracers(count_tokens: bool = False) -> Iterator[None]:
     """Turn off the handlers that join every call, whichever callbacks the call is given."""
-    with tracing_context(enabled=False), ExitStack() as undo:
+    with ExitStack() as undo:
+        if tracing_is_enabled():
+            undo.enter_context(tracing_context(enabled=False))
         undo.callback(tracing_v2_callback_var.reset, tracing_v2_callback_var.set(None))
         for variable, _, _, environment_switch in GLOBAL_CALLBACKS:
             handler = variable.get()

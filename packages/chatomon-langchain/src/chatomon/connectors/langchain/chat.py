@@ -6,20 +6,27 @@ from contextlib import aclosing
 from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.constants import START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from chatomon import ChatomonConfigError
 from chatomon.chat import Approval, Chat, Finished, Parts
+from chatomon.connectors.langchain.agent import TYPED_OUTPUT
 from chatomon.connectors.langchain.callbacks import InputHolder
-from chatomon.connectors.langchain.graph import Graph
-from chatomon.connectors.langchain.messages import TRANSLATOR, text_of, to_native
-from chatomon.connectors.langchain.resume import calls_under_review, waiting_calls
+from chatomon.connectors.langchain.checkpoints import messages_of
+from chatomon.connectors.langchain.ending import REFUSAL_NODE
+from chatomon.connectors.langchain.graph import GuardedGraph
+from chatomon.connectors.langchain.messages import TRANSLATOR, text_of, to_native, waiting_calls
+from chatomon.connectors.langchain.nodes import Graph
+from chatomon.connectors.langchain.resume import calls_under_review
+from chatomon.connectors.langchain.run_state import StateKeys
+from chatomon.connectors.langchain.state_updates import messages_in
 from chatomon.engine import Translator, to_text
-from chatomon.schemas import Message
+from chatomon.schemas import Message, ToolCall
 
 
 class GraphChat(Chat):
@@ -34,30 +41,38 @@ class GraphChat(Chat):
         super().__init__(conversation_id)
         self.agent = agent if agent.checkpointer else agent.copy({"checkpointer": InMemorySaver()})
         self.config: RunnableConfig = {"configurable": {"thread_id": self.conversation_id}}
+        self.keys = agent.setup.keys if isinstance(agent, GuardedGraph) else StateKeys()
         self._unstored = to_native(history)
 
     async def history(self) -> list[Message]:
         return (await self.snapshot()).messages
 
     async def native_history(self) -> tuple[Translator[Any], Sequence[Any]]:
-        return TRANSLATOR, (await self.state()).values.get("messages", ())
+        return TRANSLATOR, messages_in((await self.state()).values, self.keys)
 
     def open_with(self, native: list[Any]) -> None:
         self._unstored = native
 
     async def state(self) -> StateSnapshot:
         if self._unstored:  # This history is trusted, so it skips the entry gate.
-            seed, self._unstored = StateUpdate({"messages": self._unstored}, "model"), []
+            node = REFUSAL_NODE if REFUSAL_NODE in self.agent.nodes else START
+            seed, self._unstored = StateUpdate({self.keys.messages: self._unstored}, node), []
             await CompiledStateGraph.abulk_update_state(self.agent, self.config, [[seed]])
-        return await self.agent.aget_state(self.config)
+        return await self.agent.aget_state(self.config, subgraphs=True)
 
     async def run(
         self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool
     ) -> AsyncGenerator[str | Finished, None]:
-        update = {"messages": [user_message(parts) for parts in messages]}
+        keys, given = self.keys, [user_message(parts) for parts in messages]
+        update: Any = {keys.messages: given}
+        if keys.input:
+            update = {keys.input: "\n".join(map(text_of, given))}
+        elif keys.replaces_messages:
+            update = {keys.messages: [*(await self.native_history())[1], *given]}
         input: Any = update
         if approvals:
-            resume = _resume(await self.state(), approvals)
+            state = await self.state()
+            resume = _resume(state, waiting_calls(messages_of(state, keys)), approvals)
             input = Command(resume=resume, update=update if messages else None)
         elif self._unstored:
             await self.state()
@@ -67,8 +82,9 @@ class GraphChat(Chat):
                 shown = shown or bool(text)
                 yield text
         self.last_state = state = await self.state()
-        finished = _finished(state)
-        from_a_tool = isinstance(state.values["messages"][-1], ToolMessage)
+        stored = messages_of(state, keys)
+        finished = _finished(state, stored, keys.reply or TYPED_OUTPUT)
+        from_a_tool = stored and isinstance(stored[-1], ToolMessage)
         if streamed and finished.output is None and not state.next and (from_a_tool or not shown):
             yield finished.text
         yield finished
@@ -86,22 +102,24 @@ class GraphChat(Chat):
                     yield text
 
 
-def _finished(state: StateSnapshot) -> Finished:
-    last, output = state.values["messages"][-1], state.values.get("structured_response")
+def _finished(state: StateSnapshot, stored: list[BaseMessage], reply_key: str) -> Finished:
+    last, output = stored[-1] if stored else None, state.values.get(reply_key)
     if state.next:
-        waiting = waiting_calls(state)
+        waiting = waiting_calls(stored)
         asked = [c for each in state.interrupts for c in calls_under_review(each.value, waiting)]
         text = text_of(last) if isinstance(last, AIMessage) else ""
         return Finished(text, pending=tuple(asked or waiting))
     if output is not None:
-        return Finished(to_text(output), output)
+        return Finished(to_text(output), None if isinstance(output, str) else output)
     return Finished(text_of(last) if isinstance(last, AIMessage | ToolMessage) else "")
 
 
-def _resume(state: StateSnapshot, approvals: Sequence[Approval]) -> dict[str, Any] | None:
+def _resume(
+    state: StateSnapshot, waiting: list[ToolCall], approvals: Sequence[Approval]
+) -> dict[str, Any] | None:
     """A tool's own `interrupt()` is answered with a decision too, in the middleware's form."""
     decisions = {approval.call.id: _decision(approval) for approval in approvals}
-    waiting, answers = waiting_calls(state), {}
+    answers = {}
     unasked = iter(decisions.values())
     for interrupt in state.interrupts:
         calls = calls_under_review(interrupt.value, waiting)

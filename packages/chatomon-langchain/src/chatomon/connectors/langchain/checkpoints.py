@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from inspect import getmembers, isfunction
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import BinaryOperatorAggregate
+from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
-from chatomon import ChatomonConfigError
+from chatomon import ChatomonConfigError, blocking
 from chatomon.connectors.langchain import _compat
+from chatomon.connectors.langchain.run_state import StateKeys
+from chatomon.connectors.langchain.state_updates import messages_in
 
 _METHODS = {name for name, _ in getmembers(BaseCheckpointSaver, isfunction) if name[0] != "_"}
 _PASSED_ON = _METHODS - {"get_tuple", "aget_tuple"}
@@ -32,6 +34,16 @@ class _PreloadedSaver(BaseCheckpointSaver[Any]):
 
     async def aget_tuple(self, config: RunnableConfig) -> Any:
         return self._unread.pop() if self._unread else await self._saver.aget_tuple(config)
+
+
+def messages_of(state: StateSnapshot, keys: StateKeys) -> list[BaseMessage]:
+    """The state's messages, and after them those that only its paused subgraphs hold."""
+    messages = list(messages_in(state.values, keys))
+    for task in state.tasks:
+        if isinstance(task.state, StateSnapshot):
+            known = {message.id for message in messages}
+            messages += [m for m in messages_of(task.state, keys) if m.id not in known]
+    return messages
 
 
 class StoredThread:
@@ -61,20 +73,23 @@ class StoredThread:
         if latest:
             settings = {k: v for k, v in config["configurable"].items() if k != "checkpoint_id"}
             config = {"configurable": settings}
-        return self.graph.get_state(config) if self.sync else await self.graph.aget_state(config)
+        read = self.graph.get_state if self.sync else self.graph.aget_state
+        return cast(StateSnapshot, await blocking.resolved(read(config, subgraphs=True)))
 
-    async def messages(self) -> Sequence[BaseMessage]:
+    async def messages(self, keys: StateKeys) -> Sequence[BaseMessage]:
         saver, settings = self.saver, self.config["configurable"]
-        if not saver:
+        if not saver or keys.messages not in self.graph.channels:
             return ()
-        is_stored_whole = isinstance(self.graph.channels["messages"], BinaryOperatorAggregate)
+        is_stored_whole = isinstance(
+            self.graph.channels[keys.messages], BinaryOperatorAggregate | LastValue
+        )
         if not is_stored_whole or settings.get("checkpoint_ns"):
             state = await self.state()
-            return state.values.get("messages", ()) if state else ()
+            return messages_in(state.values, keys) if state else ()
         at_root = {**settings, "thread_id": self.id, "checkpoint_ns": ""}
         config = {**self.config, "configurable": at_root}
         saved = saver.get_tuple(config) if self.sync else await saver.aget_tuple(config)
         given = self.config_for_run or {}
         preloaded = {_compat.CHECKPOINTER: _PreloadedSaver(saver, saved)}
         self.config_for_run = {**given, "configurable": given.get("configurable", {}) | preloaded}
-        return saved.checkpoint["channel_values"].get("messages", ()) if saved else ()
+        return messages_in(saved.checkpoint["channel_values"], keys) if saved else ()

@@ -8,7 +8,6 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.tool import tool_call_chunk
 
 from chatomon.connectors.langchain.extras import (
-    REASONING,
     STOP_KEYS,
     citations_in,
     extras_of,
@@ -17,8 +16,10 @@ from chatomon.connectors.langchain.extras import (
 )
 from chatomon.connectors.langchain.messages import (
     CALL_BLOCKS,
+    REASONING,
     Block,
     calls_in,
+    hosted_tools_in,
     kind_of,
     set_calls,
     text_of,
@@ -46,11 +47,12 @@ def draft_of(
         text_of(message) or refusal or "".join(_texts_in(others.get("audio"), {"transcript"})),
         tuple(call for call in calls if call.name not in output_tools),
         outputs[0] if outputs else None,
-        usage=_usage_of(message.usage_metadata),
+        usage=usage_of(message.usage_metadata),
         native=message,
         more=bool(_blocks_besides(message, REASONING) or others.get("audio")),
         reasoning=reasoning_of(message),
         extras=extras_of(message),
+        hosted_tools=hosted_tools_in(message),
         refused=bool(refusal or is_prompt_blocked),
     ).with_stop_reason(*map(metadata.get, STOP_KEYS), why_incomplete, is_required=needs_stop_reason)
 
@@ -111,6 +113,7 @@ def last_chunk(message: AIMessage, sent_asides: bool) -> AIMessageChunk:
         response_metadata=message.response_metadata,
         usage_metadata=message.usage_metadata,
         chunk_position="last",
+        id=message.id,
     )
 
 
@@ -141,7 +144,7 @@ def _texts_in(value: Any, keys: set[str]) -> Iterator[str]:
             yield from [item[key]] if isinstance(item[key], str) else _texts_in(item[key], keys)
 
 
-def _usage_of(native: Mapping[str, Any] | None) -> Usage:
+def usage_of(native: Mapping[str, Any] | None) -> Usage:
     if not native:
         return Usage()
     details = {

@@ -10,7 +10,9 @@ from langchain_core.messages import AIMessage
 
 from chatomon.connectors.langchain.messages import (
     CALL_BLOCKS,
-    MEDIA,
+    CITATIONS,
+    OWN_BLOCKS,
+    REASONING,
     Block,
     kind_of,
     text_in,
@@ -26,7 +28,6 @@ STOP_KEYS = {
     "done_reason",
     "status",
 }
-REASONING = {"reasoning", "reasoning_content", "reasoning_details", "thinking", "redacted_thinking"}
 _COPIES = {"tool_calls", "function_call", "parsed", "refusal", "audio", "id", "chatomon"}
 _COPIES |= {"logprobs", "logprobs_result"}
 """Other forms of the response itself, and ids that replay it. They go if the response is edited."""
@@ -34,9 +35,7 @@ _KNOWN = {*STOP_KEYS, *REASONING, *_COPIES, "finish_state", "incomplete_details"
 _KNOWN |= {"model", "model_name", "model_provider", "inference_profile_id", "system_fingerprint"}
 _KNOWN |= {"usage", "token_usage", "service_tier", "metrics", "created_at", "object", "headers"}
 _KNOWN |= {"ResponseMetadata", "safety_ratings", "prompt_feedback", "stop_sequence"}
-_KNOWN |= {"__gemini_function_call_thought_signatures__"}
-_KNOWN_BLOCKS = {"text", "refusal", *REASONING, *CALL_BLOCKS, *MEDIA}
-_CITATIONS = ("citations", "annotations")
+_KNOWN |= {"__gemini_function_call_thought_signatures__", "chatomon_hosted_tools"}
 _FIELDS = ("additional_kwargs", "response_metadata")
 
 
@@ -47,7 +46,7 @@ def extras_of(message: AIMessage) -> dict[str, Any] | None:
             if _is_extra(key, value):
                 extras.setdefault(field, {})[key] = value
     for position, block in enumerate(() if isinstance(message.content, str) else message.content):
-        if kind_of(block) not in _KNOWN_BLOCKS:
+        if kind_of(block) not in OWN_BLOCKS:
             extras.setdefault("blocks", {})[str(position)] = block
     return extras or None
 
@@ -56,8 +55,8 @@ def citations_in(message: AIMessage) -> dict[str, list[Any]]:
     """The citations of all blocks, by the key under which the provider's blocks hold them."""
     citations: dict[str, list[Any]] = {}
     for block in () if isinstance(message.content, str) else message.content:
-        if isinstance(block, dict) and kind_of(block) in _KNOWN_BLOCKS:
-            for key in filter(block.get, _CITATIONS):
+        if isinstance(block, dict) and kind_of(block) in OWN_BLOCKS:
+            for key in filter(block.get, CITATIONS):
                 citations.setdefault(key, []).extend(block[key])
     return citations
 
@@ -75,11 +74,11 @@ def with_checked_content(message: AIMessage, reply: Reply) -> AIMessage:
         update[field] = {k: v for k, v in fields if not _is_extra(k, v)} | extras.get(field, {})
     blocks: list[Block] = []
     for position, block in enumerate(() if isinstance(message.content, str) else message.content):
-        if kind_of(block) in _KNOWN_BLOCKS - {*CALL_BLOCKS, "refusal", "audio"}:
+        if kind_of(block) in OWN_BLOCKS - {*CALL_BLOCKS, "refusal", "audio"}:
             blocks.append(block)
         elif checked := extras.get("blocks", {}).get(str(position)):
             blocks.append(checked)
-    citations = {key: extras[key] for key in _CITATIONS if key in extras}
+    citations = {key: extras[key] for key in CITATIONS if key in extras}
     content = _with_cited_text(blocks, reply.text, citations)
     return message.model_copy(update=update | {"content": content})
 

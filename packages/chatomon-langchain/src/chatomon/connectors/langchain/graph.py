@@ -3,39 +3,98 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing
+from copy import copy
 from dataclasses import is_dataclass, replace
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
-from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import EphemeralValue
+from langgraph.constants import END
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Send, StateUpdate
 from pydantic import BaseModel
 
 from chatomon import ChatomonConfigError, blocking
+from chatomon.connectors.langchain import _compat, survey
+from chatomon.connectors.langchain.agent import agent_in
 from chatomon.connectors.langchain.callbacks import (
     InputHolder,
     with_admitted_input,
     without_callbacks,
 )
-from chatomon.connectors.langchain.checkpoints import StoredThread
-from chatomon.connectors.langchain.entry import admit_messages
-from chatomon.connectors.langchain.messages import role_of
-from chatomon.connectors.langchain.resume import admit_resume
-from chatomon.connectors.langchain.run_state import AgentSetup, running
-from chatomon.connectors.langchain.state_updates import check_update
+from chatomon.connectors.langchain.checkpoints import StoredThread, messages_of
+from chatomon.connectors.langchain.ending import REFUSAL_CHANNEL, REFUSAL_NODE, RefusalNode
+from chatomon.connectors.langchain.graph_input import GraphInput
+from chatomon.connectors.langchain.messages import text_of, waiting_calls
+from chatomon.connectors.langchain.nodes import GATED_KINDS, Graph, gated_parts
+from chatomon.connectors.langchain.resume import (
+    admit_resume,
+    calls_under_review,
+    texts_in,
+    with_texts,
+)
+from chatomon.connectors.langchain.run_state import (
+    NOT_THE_GUARDED_GRAPH,
+    AgentSetup,
+    StateKeys,
+    running,
+)
 
-Graph = CompiledStateGraph[Any, Any, Any, Any]
 _END = object()
+
+
+def refuse_other_kinds(graph: Any) -> None:
+    if isinstance(graph, GuardedGraph):
+        raise ChatomonConfigError("This agent is guarded already. Put all orbitals in one atom.")
+    if type(graph) not in GATED_KINDS:
+        raise ChatomonConfigError(
+            f"The nodes of a {type(graph).__name__} are out of reach, so it cannot be guarded. "
+            "Call it from a node of a StateGraph, and pass that graph to from_agent()."
+        )
+
+
+def guarded_graph(graph: Graph, setup: AgentSetup) -> Graph:
+    """A copy of the graph that enforces the guard. `setup` has what the user has said of it."""
+    parts, keys, guard = gated_parts(graph, is_root=True), setup.keys, setup.guard
+    if agent := agent_in(graph):
+        if keys != StateKeys():
+            raise ChatomonConfigError("The keys of create_agent's state are known. Name none.")
+        system = agent.system_message and text_of(agent.system_message)
+        setup = AgentSetup(
+            guard, setup.model, system_prompt=system, tools_vary=agent.has_middleware
+        )
+    else:
+        if guard.may_change_tool_steps():
+            survey.refuse_unmarked_graphs(graph)
+        setup = replace(setup, keys=survey.described(graph, keys), is_hand_built=True)
+        reads = [REFUSAL_CHANNEL, *graph.channels.keys() & {keys.messages}]
+        node = _compat.refusal_node(graph, RefusalNode(), REFUSAL_CHANNEL, reads)
+        parts["nodes"][REFUSAL_NODE] = node
+        parts["channels"][REFUSAL_CHANNEL] = EphemeralValue(dict, guard=False)
+    parts["builder"] = builder = copy(graph.builder)
+    vars(builder)["compile"] = _refuse_to_compile
+    attributes = _compat.graph_arguments(graph) | parts
+    return GuardedGraph(setup=setup, draw=graph.get_graph, **attributes)
+
+
+def _refuse_to_compile(*args: object, **kwargs: object) -> NoReturn:
+    """A second graph from the same builder would have no gates."""
+    raise ChatomonConfigError(NOT_THE_GUARDED_GRAPH)
 
 
 class GuardedGraph(Graph):
     """`invoke`, `batch`, the event streams and `update_state` all lead to the methods here."""
 
-    def __init__(self, *, setup: AgentSetup, **attributes: Any) -> None:
+    def __init__(self, *, setup: AgentSetup, draw: Callable[..., Any], **attributes: Any) -> None:
         super().__init__(**attributes)
-        self.setup = setup
+        self.setup, self.draw = setup, draw
+
+    def get_graph(self, config: RunnableConfig | None = None, **kw: Any) -> Any:
+        """The drawing of the graph as it was given. LangGraph cannot see edges through a gate."""
+        return self.draw(config, **kw)
+
+    async def aget_graph(self, config: RunnableConfig | None = None, **kw: Any) -> Any:
+        return self.draw(config, **kw)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Iterator[Any]:
         return blocking.iterate(self._guarded(super().stream, input, config, kw, sync=True))
@@ -58,6 +117,8 @@ class GuardedGraph(Graph):
         graph_run = _GraphRun(self, config, kw, sync)
         async with graph_run.run.turn:
             admitted = await graph_run.enter(input)
+            if self.setup.is_hand_built and graph_run.run.turn.is_refusing():
+                kw |= {"interrupt_before": [END], "interrupt_after": [END]}  # That is, nowhere.
             chunks = blocking.as_stream(start(admitted, graph_run.thread.config_for_run, **kw))
             async with aclosing(chunks):
                 try:
@@ -108,17 +169,19 @@ class GuardedGraph(Graph):
     ) -> list[list[StateUpdate]]:
         """An update that brings a user's or a tool's words is checked and reported as a turn."""
 
-        async def gate(given: list[BaseMessage]) -> list[BaseMessage]:
-            if not any(role_of(message) in ("user", "tool") for message in given):
-                return given
+        async def check(values: Any) -> Any:
+            given = await GraphInput.read(values, self.setup.keys)
+            if not given.needs_checks():
+                return values
             graph_run = _GraphRun(self, config, {}, sync)
             async with graph_run.run.turn as turn:
-                return await admit_messages(turn, given, await graph_run.thread.messages())
+                await given.admit(turn, await graph_run.thread.messages(self.setup.keys))
+                return await given.written()
 
         async def admit(values: Any, as_node: str | None = None, *rest: Any) -> StateUpdate:
             if as_node == "__copy__" and isinstance(values, list):  # A fork, with its own updates.
                 return StateUpdate(cast(Any, [(await admit(*u))[:2] for u in values]), as_node)
-            return StateUpdate(await check_update(gate, values), as_node, *rest)
+            return StateUpdate(await check(values), as_node, *rest)
 
         return [[await admit(*update) for update in step] for step in supersteps]
 
@@ -145,25 +208,27 @@ class _GraphRun:
         """The input as LangGraph may see it."""
         holder = input if isinstance(input, InputHolder) else InputHolder(input)
         raw, holder.value = holder.value, None
-        state = await self.thread.state() if raw is None or isinstance(raw, Command) else None
-        stored = state.values.get("messages", ()) if state else await self.thread.messages()
-        has_messages = False
-
-        async def gate(given: list[BaseMessage]) -> list[BaseMessage]:
-            nonlocal has_messages
-            has_messages = True
-            return await admit_messages(self.run.turn, given, stored)
-
-        admitted = await check_update(gate, raw)
-        if not has_messages:
-            await gate([])
-        if isinstance(admitted, Command):
-            _refuse_sends(admitted)
-            if admitted.resume is not None:
-                resume = await without_callbacks(admit_resume(self.run, admitted.resume, state))
-                admitted = replace(admitted, resume=resume)
-        holder.value = admitted
-        return admitted
+        run, setup = self.run, self.run.setup
+        is_command = isinstance(raw, Command)
+        if is_command:
+            _refuse_sends(raw)
+        given = await GraphInput.read(raw, setup.keys)
+        if setup.is_hand_built and not is_command:
+            given.refuse_unnamed_text()
+        state = await self.thread.state() if raw is None or is_command else None
+        stored = messages_of(state, setup.keys) if state else await self.thread.messages(setup.keys)
+        resume, waiting = raw.resume if is_command else None, waiting_calls(stored)
+        interrupts = state.interrupts if state else ()
+        is_review = waiting or any(calls_under_review(each.value, []) for each in interrupts)
+        if setup.is_hand_built and not is_review:  # The graph has asked the user a question.
+            resume = with_texts(resume, await given.admit(run.turn, stored, texts_in(resume)))
+        else:
+            await given.admit(run.turn, stored)
+            if resume is not None:
+                resume = await without_callbacks(admit_resume(run, resume, interrupts, waiting))
+        admitted = await given.written()
+        holder.value = replace(admitted, resume=resume) if is_command else admitted
+        return holder.value
 
     async def step(self, chunks: AsyncIterator[Any]) -> Any:
         """The graph's next chunk. The run is current only for this step, not for the reader."""

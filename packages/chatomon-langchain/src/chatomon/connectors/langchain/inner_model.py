@@ -27,6 +27,19 @@ STRUCTURED_OUTPUT = "ls_structured_output_format"
 _ANY_STREAMING_MODEL = FakeListChatModel(responses=[])
 
 
+def is_chat_model(model: object) -> bool:
+    """Whether this is a chat model, or stands for one as a model with fallbacks does."""
+    return isinstance(model, Runnable) and hasattr(model, "bind_tools")
+
+
+class Marked:
+    """A chat model from `reply_model`. A gate that is given one calls the model inside it."""
+
+    @property
+    def unmarked(self) -> Model:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
 class InnerModel:
     """A model, and the keywords that are bound to it."""
@@ -40,6 +53,8 @@ class InnerModel:
         while isinstance(model, RunnableBinding) and not model.config.get("configurable"):
             keywords = {**model.kwargs, **keywords}
             model = model.bound
+        if isinstance(model, Marked):
+            return cls.of(model.unmarked, **keywords)
         keywords.pop(STRUCTURED_OUTPUT, None)
         return cls(model, keywords)
 

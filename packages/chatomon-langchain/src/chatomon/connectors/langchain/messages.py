@@ -13,6 +13,10 @@ Block = str | dict[Any, Any]
 MEDIA = frozenset({"image", "image_url", "audio", "input_audio", "video", "file", "document"})
 CALL_BLOCKS = {"tool_use", "input_json_delta", "function_call", "custom_tool_call"}
 CALL_BLOCKS |= {"tool_call", "tool_call_chunk", "invalid_tool_call"}
+REASONING = {"reasoning", "reasoning_content", "reasoning_details", "thinking", "redacted_thinking"}
+OWN_BLOCKS = {"text", "refusal", *REASONING, *CALL_BLOCKS, *MEDIA}
+"""What a model writes itself. Any other block may be a step of a tool that its provider runs."""
+CITATIONS = ("citations", "annotations")
 _ROLES = {
     **dict.fromkeys(("ai", "assistant", "AIMessageChunk"), "assistant"),
     **dict.fromkeys(("tool", "ToolMessageChunk"), "tool"),
@@ -48,6 +52,12 @@ class MessageTranslator(Translator[BaseMessage]):
         if checked.withheld:
             return HumanMessage(checked.text, id=message.id)
         return message.model_copy(update={"content": with_text(message.content, checked.text)})
+
+    def hosted_tools(self, message: BaseMessage) -> Sequence[str]:
+        return hosted_tools_in(message) if isinstance(message, AIMessage) else ()
+
+    def metadata(self, message: BaseMessage) -> Mapping[str, Any]:
+        return message.response_metadata
 
 
 TRANSLATOR = MessageTranslator()
@@ -175,6 +185,29 @@ def calls_in(message: BaseMessage) -> list[ToolCall]:
         return []
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     return [read_call(call["name"] or "", call["args"], call["id"]) for call in calls]
+
+
+def hosted_tools_in(message: AIMessage) -> tuple[str, ...]:
+    """The tools that the provider has run for a response, or `citations` if it only cites."""
+    content = message.content
+    blocks = [b for b in content if isinstance(b, dict)] if isinstance(content, list) else []
+    steps = [block for block in blocks if kind_of(block) not in OWN_BLOCKS]
+    calls = [step for step in steps if not str(kind_of(step)).endswith("_result")] or steps
+    names = [str(call.get("name") or kind_of(call)).removesuffix("_call") for call in calls]
+    cites = any(part.get(key) for part in (*blocks, message.additional_kwargs) for key in CITATIONS)
+    if not names and (cites or message.response_metadata.get("grounding_metadata")):
+        return ("citations",)
+    return tuple(dict.fromkeys(names))
+
+
+def waiting_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:
+    """The calls of this turn's last response that have no result."""
+    answered = set()
+    for message in reversed(messages):
+        if role_of(message) in ("assistant", "user"):
+            return [call for call in calls_in(message) if call.id not in answered]
+        answered.add(getattr(message, "tool_call_id", None))
+    return []
 
 
 def set_calls(message: AIMessage, calls: list[ToolCall]) -> None:

@@ -79,33 +79,43 @@ class ModelCall(Nucleus):
 
     async def pieces(self) -> AsyncGenerator[AIMessage, None]:
         """The chunks that may be shown, and after the last chunk the whole response."""
-        sent_asides = False
+        sent_asides, id = False, str(uuid4())
         async with aclosing(stream(self.run.turn, self)) as pieces:
             while (piece := await without_callbacks(anext(pieces, None))) is not None:
                 if isinstance(piece, Reply):
                     message = self._message(piece)
+                    message.id = id
                     yield drafts.last_chunk(message, sent_asides)
                     yield message
                 elif isinstance(piece, Aside):
                     sent_asides = True
-                    yield piece.native
+                    yield piece.native.model_copy(update={"id": id})
                 else:
-                    yield AIMessageChunk(content=piece)
+                    yield AIMessageChunk(content=piece, id=id)
 
     async def call(self, request: Request) -> Draft:
         model, messages = self._prepare(request)
-        return self._draft(await model.call(messages, self.sync))
+        if self.form == "json" and self.run.turn.enforces("output"):
+            model = InnerModel(model.model, providers.without_parsing(model.model, model.keywords))
+        try:
+            return self._draft(await model.call(messages, self.sync))
+        except Exception as error:
+            return self._cut_draft(error)
 
     async def stream(self, request: Request) -> AsyncGenerator[str | Aside | Draft, None]:
         model, messages = self._prepare(request)
         seen: list[Any] = []
-        async with aclosing(model.stream(messages, self.sync)) as chunks:
-            async for chunk in chunks:
-                seen.append(chunk)
-                if aside := drafts.aside_in(chunk):
-                    yield Aside(aside)
-                if text := text_of(chunk):
-                    yield text
+        try:
+            async with aclosing(model.stream(messages, self.sync)) as chunks:
+                async for chunk in chunks:
+                    seen.append(chunk)
+                    if aside := drafts.aside_in(chunk):
+                        yield Aside(aside)
+                    if text := text_of(chunk):
+                        yield text
+        except Exception as error:
+            yield self._cut_draft(error)
+            return
         if not seen:
             raise ValueError("The model's stream ended without a chunk.")
         whole = add_ai_message_chunks(*seen) if len(seen) > 1 else seen[0]
@@ -151,6 +161,12 @@ class ModelCall(Nucleus):
         needs_stop_reason = providers.sends_stop_reason(self.prepared.model)
         return drafts.draft_of(message, self.binding.output_tools, needs_stop_reason)
 
+    def _cut_draft(self, error: Exception) -> Draft:
+        """Raise the error, unless it holds a draft that output orbitals must see first."""
+        if self.run.turn.enforces("output") and (message := providers.cut_response(error)):
+            return self._draft(message)
+        raise error
+
     def _message(self, reply: Reply) -> AIMessage:
         if reply.draft:
             native = reply.draft.native
@@ -162,12 +178,17 @@ class ModelCall(Nucleus):
         message = drafts.message_of(reply, native, calls)
         if self.form == "json" and not (reply.draft or reply.refused):
             message.additional_kwargs["parsed"] = json.loads(reply.text)
-        self.run.answered.clear()  # Some providers reuse the ids of calls.
-        self.run.refusals.clear()
+        elif self.form == "json" and not calls:
+            with suppress(ValueError):  # A node will parse the JSON, and write the value.
+                self.run.turn.note_checked(json.loads(reply.text))
+                if schema := providers.parsed_type(self.prepared.model, self.prepared.keywords):
+                    message.additional_kwargs["parsed"] = schema.model_validate_json(reply.text)
         metadata = {**message.response_metadata, **reply.metadata}
-        return message.model_copy(
+        message = message.model_copy(
             update={"response_metadata": metadata, "usage_metadata": self.usage}
         )
+        self.run.note_response(message, reply)
+        return message
 
     def _output_call(self, native: AIMessage, output: str) -> ToolCall:
         """A call of the output tool that the model chose or, in a typed refusal, that fits."""

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from langchain_core.messages import AIMessage, UsageMetadata
+from pydantic import BaseModel
+
 from chatomon.connectors.base import without_provider_history
 from chatomon.connectors.langchain import _compat
 from chatomon.connectors.langchain.extras import without
@@ -88,7 +91,40 @@ def for_question(model: Any, max_tokens: int | None) -> Any:
 
 def hangs_up_when_closed(model: Any) -> bool:
     """Whether closing a stream closes its connection. Otherwise only a cancelled read does."""
-    return client_of(model) != _CLAUDE
+    return client_of(model) not in (_CLAUDE, _GEMINI)
+
+
+def parsed_type(model: Any, keywords: Keywords) -> type[BaseModel] | None:
+    """The type into which OpenAI's client would parse the response."""
+    schema = keywords.get("response_format") if client_of(model) == _OPENAI else None
+    return schema if isinstance(schema, type) and issubclass(schema, BaseModel) else None
+
+
+def without_parsing(model: Any, keywords: Keywords) -> Keywords:
+    """Keywords for the same request. The client's error for bad JSON would quote the draft."""
+    if not (schema := parsed_type(model, keywords)):
+        return keywords
+    from openai import pydantic_function_tool
+
+    strict = pydantic_function_tool(schema)["function"]["parameters"]
+    described = {"name": schema.__name__, "schema": strict, "strict": True}
+    return {**keywords, "response_format": {"type": "json_schema", "json_schema": described}}
+
+
+def cut_response(error: Any) -> AIMessage | None:
+    """The response inside the error that OpenAI's client raises for typed output that was cut."""
+    if type(error).__name__ != "LengthFinishReasonError":
+        return None
+    completion = error.completion
+    metadata = {"finish_reason": "length", "model_name": completion.model}
+    message = AIMessage(completion.choices[0].message.content or "", response_metadata=metadata)
+    if used := completion.usage:
+        message.usage_metadata = UsageMetadata(
+            input_tokens=used.prompt_tokens,
+            output_tokens=used.completion_tokens,
+            total_tokens=used.total_tokens,
+        )
+    return message
 
 
 def sends_stop_reason(model: Any) -> bool:

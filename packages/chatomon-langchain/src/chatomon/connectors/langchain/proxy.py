@@ -11,7 +11,6 @@ from langchain_core.runnables import RunnableBinding
 from pydantic import Field, InstanceOf
 
 from chatomon import blocking
-from chatomon.connectors.base import Guard
 from chatomon.connectors.langchain import _compat
 from chatomon.connectors.langchain.binding import Binding
 from chatomon.connectors.langchain.inner_model import InnerModel, Model
@@ -22,17 +21,16 @@ from chatomon.connectors.langchain.run_state import current_run
 class ModelProxy(BaseChatModel):
     """A chat model that looks like the inner one, to callbacks and to `create_agent`."""
 
-    guard: Any = Field(repr=False, exclude=True)
     binding: InstanceOf[Binding] = Field(repr=False, exclude=True)
     model_name: str | None = None
     """With `profile`, this chooses the strategy for typed output."""
 
     @classmethod
-    def around(cls, model: Model, guard: Guard, schema: Any = None) -> Self:
+    def around(cls, model: Model, schema: Any = None, **fields: Any) -> Self:
         inner = InnerModel.of(model)
         own, bound = vars(inner.model), model.config if isinstance(model, RunnableBinding) else {}
         return cls(
-            guard=guard,
+            **fields,
             binding=Binding(model, inner, schema),
             model_name=inner.name if isinstance(inner.model, BaseChatModel) else None,
             name=own.get("name") or type(inner.model).__name__,
@@ -46,6 +44,9 @@ class ModelProxy(BaseChatModel):
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Self:
         return self.model_copy(update={"binding": self.binding.with_tools(tools, kwargs)})
+
+    def get_num_tokens_from_messages(self, *args: Any, **kwargs: Any) -> int:
+        return int(self.binding.model.get_num_tokens_from_messages(*args, **kwargs))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(name={self.name!r}, model_name={self.model_name!r})"
@@ -89,7 +90,7 @@ class GatedModel(ModelProxy):
     def _call(
         self, messages: list[BaseMessage], stop: Any, kw: dict[str, Any], sync: bool
     ) -> ModelCall:
-        run = self.run or current_run(self.guard)
+        run = self.run or current_run()
         return ModelCall(run, self.binding, messages, {**kw, "stop": stop} if stop else kw, sync)
 
 
@@ -98,7 +99,6 @@ async def _respond(call: ModelCall, run_manager: Any) -> ChatResult:
         return ChatResult(generations=[ChatGeneration(message=await call.respond())])
     async with aclosing(call.pieces()) as pieces:
         async for piece in pieces:
-            piece.id = f"lc_run--{run_manager.run_id}"
             if isinstance(piece, AIMessageChunk):
                 chunk = ChatGenerationChunk(message=piece)
                 if sending := run_manager.on_llm_new_token(chunk.text, chunk=chunk):

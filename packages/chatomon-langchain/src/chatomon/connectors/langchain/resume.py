@@ -1,34 +1,48 @@
 """The entry gate, for the value of `Command(resume=...)`, which LangGraph saves as it comes."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from langgraph.types import StateSnapshot
+from langgraph.types import Interrupt
 
-from chatomon.connectors.langchain.messages import calls_in, role_of
 from chatomon.connectors.langchain.run_state import RunState
-from chatomon.engine import clear_call, read_call, screen_result
+from chatomon.engine import admit, clear_call, read_call, screen_result
 from chatomon.schemas import ToolCall
 
 _NO_CALL = ToolCall("interrupt")
 
 
-async def admit_resume(run: RunState, value: Any, state: StateSnapshot | None) -> Any:
+async def admit_resume(
+    run: RunState, value: Any, interrupts: Sequence[Interrupt], waiting: list[ToolCall]
+) -> Any:
     """The value as it may be stored: one answer, or a dict of them by interrupt id."""
-    asked = {interrupt.id: interrupt.value for interrupt in state.interrupts} if state else {}
-    waiting = waiting_calls(state) if state else []
+    asked = {interrupt.id: interrupt.value for interrupt in interrupts}
     if isinstance(value, dict) and not asked.keys().isdisjoint(value):
         return {k: await _answer(run, v, asked.get(k), waiting) for k, v in value.items()}
     return await _answer(run, value, next(iter(asked.values()), None), waiting)
 
 
-def waiting_calls(state: StateSnapshot) -> list[ToolCall]:
-    """The calls of the last response that have no result."""
-    answered = set()
-    for message in reversed(state.values.get("messages", ())):
-        if role_of(message) == "assistant":
-            return [call for call in calls_in(message) if call.id not in answered]
-        answered.add(getattr(message, "tool_call_id", None))
-    return []
+def texts_in(answer: Any) -> list[Any]:
+    """The parts of an answer that a person may have written: all but numbers and booleans."""
+    found: list[Any] = []
+    _map_texts(found.append, answer)
+    return found
+
+
+def with_texts(answer: Any, texts: list[Any]) -> Any:
+    """A copy of the answer, with these in the places of what `texts_in` has found."""
+    remaining = iter(texts)
+    return _map_texts(lambda _: next(remaining), answer)
+
+
+def _map_texts(change: Callable[[Any], Any], value: Any) -> Any:
+    if value is None or value == "" or isinstance(value, int | float):
+        return value
+    if type(value) is dict:
+        return {key: _map_texts(change, item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)([_map_texts(change, item) for item in value])
+    return change(value)
 
 
 def calls_under_review(question: Any, waiting: list[ToolCall]) -> list[ToolCall]:
@@ -68,7 +82,9 @@ async def _decision(run: RunState, decision: Any, call: ToolCall, may_reject: bo
         case {"type": "approve"}:
             return {"type": "approve"}
         case {"type": "edit", "edited_action": {"name": name, "args": arguments}}:
-            cleared = await clear_call(run.turn, read_call(name, arguments, call.id))
+            # Admitting the call puts placeholders for any values that a vault holds.
+            admission = await admit(run.turn, new=[read_call(name, arguments, call.id)])
+            cleared = await clear_call(run.turn, admission.messages[0])
             if cleared.refusal is None:
                 edited = {"name": name, "args": dict(cleared.call.arguments)}
                 return {"type": "edit", "edited_action": edited}
@@ -87,10 +103,6 @@ async def _decision(run: RunState, decision: Any, call: ToolCall, may_reject: bo
 
 async def _notes(run: RunState, value: Any, call: ToolCall) -> Any:
     """Check each text by itself, so that the decision beside it stands."""
-    if value is None or isinstance(value, int | float):
-        return value
-    if type(value) is dict:
-        return {key: await _notes(run, item, call) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)([await _notes(run, item, call) for item in value])
-    return (await screen_result(run.turn, call, value, is_note=True)).value
+    notes = [await screen_result(run.turn, call, text, is_note=True) for text in texts_in(value)]
+    run.notes += [note.text for note in notes if note.text]
+    return with_texts(value, [note.value for note in notes])

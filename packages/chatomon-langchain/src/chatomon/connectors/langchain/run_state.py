@@ -4,12 +4,15 @@ import asyncio
 from collections.abc import Awaitable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from langchain_core.messages import AIMessage
 
 from chatomon import ChatomonConfigError
 from chatomon.connectors.base import Guard
-from chatomon.connectors.langchain.inner_model import Asker
-from chatomon.engine import Turn
+from chatomon.connectors.langchain.inner_model import Asker, InnerModel, Model
+from chatomon.engine import Reply, Turn
+from chatomon.schemas import ToolCall
 
 T = TypeVar("T")
 
@@ -20,6 +23,30 @@ NOT_THE_GUARDED_GRAPH = (
 _GRACE_SECONDS = 0.5
 
 
+@dataclass(frozen=True, slots=True)
+class StateKeys:
+    """Where a graph's state holds the conversation."""
+
+    messages: str = "messages"
+    input: str | None = None
+    """The key of the user's text, if the caller does not give it as a message."""
+    reply: str | None = None
+    """The key of the reply, if a node writes it as a text or as typed output."""
+    reply_type: Any = None
+    """The type of that reply. None for a text."""
+    keeps_forms: bool = False
+    """Whether the state keeps dicts, pairs and texts, which `add_messages` makes into messages."""
+    replaces_messages: bool = False
+    """Whether the messages have no reducer, so that an update must hold all of them."""
+
+
+class Refusal(NamedTuple):
+    """The last reply of a turn that an orbital has stopped, as the model gate has given it."""
+
+    message: AIMessage
+    reply: Reply
+
+
 @dataclass(slots=True)
 class RunState:
     setup: "AgentSetup"
@@ -28,8 +55,24 @@ class RunState:
     """The ids of waiting calls whose answer is checked already, such as an approver's note."""
     refusals: dict[str, str] = field(default_factory=dict)
     """The notice for each waiting call whose arguments from an approver were blocked, by id."""
+    notes: list[str] = field(default_factory=list)
+    """The texts of a resume that have passed the tool-result chain, and not the input chain."""
+    passed: list[tuple[str, list[ToolCall]]] = field(default_factory=list)
+    """The text and the calls of each response that has been accepted."""
+    refusal: Refusal | None = None
+    is_stopping: bool = False
+    """Whether the graph has been sent to the node that stores the refusal."""
     tasks: dict[asyncio.Task[Any], bool] = field(default_factory=dict)
     """Each task in which a gate is at work, and whether a tool runs in that task."""
+
+    def note_response(self, message: AIMessage, reply: Reply) -> None:
+        """Note what the model gate has given."""
+        self.answered.clear()  # Some providers reuse the ids of calls.
+        self.refusals.clear()
+        self.passed.append((reply.text, list(reply.calls)))
+        is_guided = self.turn.is_refusing() and not self.turn.has_ended()
+        if not self.refusal and (reply.draft is None or is_guided):
+            self.refusal = Refusal(message, reply)
 
     async def tracked(self, work: Awaitable[T], is_tool: bool = False) -> T:
         """Await `work`, which is cancelled if the run ends first."""
@@ -60,25 +103,26 @@ class AgentSetup:
     """What all runs of one agent share."""
 
     guard: Guard
-    instructions: str | None = None
-    """The agent's fixed system text, if there is more than the atom's."""
+    model: Model | None
+    """What orbitals ask, and what writes a guided refusal. A graph's may be unknown."""
+    keys: StateKeys = StateKeys()
+    is_hand_built: bool = False
+    system_prompt: str | None = None
+    """The agent's own fixed system text, which the atom's instructions follow."""
     tools_vary: bool = True
     """Whether one model call may be offered other tools than the next."""
 
     def start_run(self, conversation_id: str | None, context: Any, sync: bool) -> RunState:
-        connector: Any = self.guard.connector
-        asker = Asker(connector.inner, sync)
-        turn = self.guard.start_turn(
-            conversation_id, context, asker, instructions=self.instructions
-        )
+        asker = Asker(InnerModel.of(self.model), sync) if self.model else None
+        system = "\n\n".join(filter(None, (self.system_prompt, self.guard.instructions)))
+        turn = self.guard.start_turn(conversation_id, context, asker, instructions=system)
         return RunState(self, turn)
 
 
 running: ContextVar[RunState | None] = ContextVar("chatomon_langchain_run", default=None)
 
 
-def current_run(guard: Guard) -> RunState:
-    run = running.get()
-    if run is None or run.setup.guard is not guard:
+def current_run() -> RunState:
+    if (run := running.get()) is None:
         raise ChatomonConfigError(NOT_THE_GUARDED_GRAPH)
     return run

@@ -1,16 +1,18 @@
-"""A guarded chat model, for chains and hand-built graphs. It needs only langchain-core.
+"""A guarded chat model, for chains. It needs only langchain-core.
 
 Each call is a run, and all that it is given is history from the caller. A call that ends in tool
 calls is `paused`, and the call that brings their results resumes the turn.
 """
 
+from abc import abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, closing
 from typing import Any, NoReturn, cast
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
 from langchain_core.runnables import RunnableConfig, ensure_config
+from pydantic import Field
 
 from chatomon import ChatomonConfigError, blocking
 from chatomon.connectors.langchain import _compat
@@ -19,16 +21,16 @@ from chatomon.connectors.langchain.callbacks import InputHolder, with_admitted_i
 from chatomon.connectors.langchain.entry import admit_messages
 from chatomon.connectors.langchain.messages import with_instructions
 from chatomon.connectors.langchain.proxy import GatedModel, ModelProxy
-from chatomon.connectors.langchain.run_state import AgentSetup
+from chatomon.connectors.langchain.run_state import AgentSetup, RunState
 
 
-class GuardedChatModel(ModelProxy):
-    """Checks its input, and only then starts a run that is reported to callbacks."""
+class OuterModel(ModelProxy):
+    """A model that the user's own code calls. Each call goes on to a model with the gate."""
 
     def with_structured_output(self, schema: Any = None, **options: Any) -> Any:
         """The inner model's own chain for typed output, with the guarded model at its start."""
 
-        def guarded(bound: Any) -> "GuardedChatModel":
+        def guarded(bound: Any) -> "OuterModel":
             return self.model_copy(update={"binding": self.binding.with_output(bound, schema)})
 
         chain = cast(Any, self.binding.model).with_structured_output(schema, **options)
@@ -48,15 +50,6 @@ class GuardedChatModel(ModelProxy):
 
     def astream(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Any:
         return self._chunks(input, config, kw, sync=False)
-
-    def astream_events(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Any:
-        if kw.get("version") == "v3":
-            _refuse_v3()
-        holder: Any = InputHolder(input)
-        return with_admitted_input(super().astream_events(holder, config, **kw), holder)
-
-    def stream_events(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Any:
-        _refuse_v3()
 
     def generate(
         self, messages: list[list[BaseMessage]], stop: Any = None, callbacks: Any = None, **kw: Any
@@ -91,23 +84,48 @@ class GuardedChatModel(ModelProxy):
                 async for chunk in chunks:
                     yield chunk
 
+    @abstractmethod
+    def _run(
+        self, kind: type[GatedModel], input: Any, config: Any, sync: bool
+    ) -> AbstractAsyncContextManager[tuple[GatedModel, list[BaseMessage]]]:
+        """Stands around one call. Gives the model to call, and the messages to call it with."""
+
+    def _gated(
+        self, kind: type[GatedModel], run: RunState, messages: list[BaseMessage]
+    ) -> tuple[GatedModel, list[BaseMessage]]:
+        model = kind(**{name: getattr(self, name) for name in self.model_fields_set}, run=run)
+        instructions = run.setup.guard.instructions_for(run.turn)
+        return model, with_instructions(list(map(_with_text_blocks, messages)), instructions)
+
+
+class GuardedChatModel(OuterModel):
+    """Checks its input, and only then starts a run that is reported to callbacks."""
+
+    guard: Any = Field(repr=False, exclude=True)
+
+    def astream_events(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Any:
+        if kw.get("version") == "v3":
+            _refuse_v3()
+        holder: Any = InputHolder(input)
+        return with_admitted_input(super().astream_events(holder, config, **kw), holder)
+
+    def stream_events(self, input: Any, config: RunnableConfig | None = None, **kw: Any) -> Any:
+        _refuse_v3()
+
     @asynccontextmanager
     async def _run(
         self, kind: type[GatedModel], input: Any, config: Any, sync: bool
     ) -> AsyncIterator[tuple[GatedModel, list[BaseMessage]]]:
-        """One run: gives the model to call, and the admitted messages to call it with."""
         config = ensure_config(config)
         settings = config["configurable"]
         conversation = settings.get("thread_id", settings.get("session_id"))
         conversation_id = None if conversation is None else str(conversation)
-        run = AgentSetup(self.guard).start_run(conversation_id, config, sync)
+        run = AgentSetup(self.guard, self.binding.model).start_run(conversation_id, config, sync)
         holder = input if isinstance(input, InputHolder) else InputHolder(input)
         async with run.turn:
             messages, holder.value = _compat.to_prompt(self, holder.value).to_messages(), None
             holder.value = await admit_messages(run.turn, messages)
-            model = kind(**{name: getattr(self, name) for name in self.model_fields_set}, run=run)
-            sent = list(map(_with_text_blocks, holder.value))
-            yield model, with_instructions(sent, self.guard.instructions_for(run.turn))
+            yield self._gated(kind, run, holder.value)
             if run.turn.has_made_calls():
                 run.turn.pause()
 

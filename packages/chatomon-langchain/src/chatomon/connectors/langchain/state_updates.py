@@ -1,43 +1,99 @@
-"""Finds the messages in the several forms that a change to a graph's state can take."""
+"""Finds the keys and the messages in the several forms that a graph's state and updates take."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from langchain_core.messages import BaseMessage, convert_to_messages
-from langgraph.types import Command, Overwrite
+from langchain_core.messages import BaseMessage, convert_to_messages, convert_to_openai_messages
+from langgraph.types import Command, Overwrite, Send
+from pydantic import BaseModel
 
 from chatomon import ChatomonConfigError
+from chatomon.connectors.langchain.messages import role_of, text_of
+from chatomon.connectors.langchain.run_state import StateKeys
 
-Gate = Callable[[list[BaseMessage]], Awaitable[list[BaseMessage]]]
+Fields = Mapping[str, Any]
 
 
-async def check_update(gate: Gate, update: Any) -> Any:
-    """A copy of `update` in which its messages have passed `gate`."""
+def fields_of(state: Any) -> Fields:
+    """The keys of a dict, a pydantic model or a dataclass, with their values."""
+    if isinstance(state, dict):
+        return state
+    if isinstance(state, BaseModel):
+        return dict(state)
+    return {f.name: getattr(state, f.name) for f in fields(state)} if is_dataclass(state) else {}
+
+
+def with_fields(state: Any, values: Fields) -> Any:
+    """A copy of a dict, a pydantic model or a dataclass. With fewer keys, the copy is a dict."""
+    old = fields_of(state)
+    if isinstance(state, dict) or values.keys() != old.keys():
+        return dict(values)
+    changed = {key: value for key, value in values.items() if value is not old[key]}
+    if isinstance(state, BaseModel):
+        return state.model_copy(update=changed)
+    return replace(state, **changed)
+
+
+def messages_in(state: Any, keys: StateKeys) -> list[BaseMessage]:
+    value = fields_of(state).get(keys.messages) or []
+    if keys.keeps_forms:
+        return convert_to_messages(value if isinstance(value, list) else [value])
+    return value
+
+
+async def map_update(change: Callable[[Fields], Awaitable[Fields]], update: Any) -> Any:
+    """A copy of `update`, in which each set of keys and values has gone through `change`."""
     match update:
         case None:
             return None
-        case {"messages": messages}:
-            return {**update, "messages": await _check_value(gate, messages)}
-        case dict():
-            return update
-        case Command():
-            return replace(update, update=await check_update(gate, update.update))
-        case [*pairs] if all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
-            if len(as_dict := dict(pairs)) == len(pairs):
-                return list((await check_update(gate, as_dict)).items())
+        case Command(goto=goto):
+            values = await map_update(change, update.update)
+            if isinstance(goto, Send | list | tuple):
+                goto = await map_items(lambda targets: _map_sends(change, targets), goto)
+            return replace(update, update=values, goto=goto)
+        case Send():
+            return (await _map_sends(change, [update]))[0]
+        case [(str(), _), *_] if len(dict(update)) == len(update):
+            return list((await change(dict(update))).items())
+        case [*parts] if not parts or any(isinstance(part, Command) for part in parts):
+            return [await map_update(change, part) for part in parts]
+    if isinstance(update, dict | BaseModel) or is_dataclass(update):
+        return with_fields(update, await change(fields_of(update)))
     raise ChatomonConfigError(
         f"The messages in this {type(update).__name__} cannot be found, so they cannot be checked. "
         'Pass a dict, as in {"messages": [...]}.'
     )
 
 
-async def _check_value(gate: Gate, messages: Any) -> Any:
-    match messages:
+async def _map_sends(change: Callable[[Fields], Awaitable[Fields]], targets: list[Any]) -> Any:
+    return [
+        Send(target.node, await map_update(change, target.arg), timeout=target.timeout)
+        if isinstance(target, Send) and fields_of(target.arg)
+        else target
+        for target in targets
+    ]
+
+
+async def map_items(change: Callable[[list[Any]], Awaitable[list[Any]]], value: Any) -> Any:
+    """A key's value, which is a list or one item, after `change`."""
+    match value:
         case list():
-            return await gate(convert_to_messages(messages))
+            return await change(value)
         case None:
             return None
         case Overwrite(value=value) | {"__overwrite__": value}:
-            return Overwrite(await _check_value(gate, value))
-    return await gate(convert_to_messages([messages]))
+            return Overwrite(await map_items(change, value))
+        case tuple() if not value or not isinstance(value[0], str):  # It is no role and text.
+            return tuple(await change(list(value)))
+    changed = await change([value])
+    return changed[0] if len(changed) == 1 else changed
+
+
+def in_form_of(example: Any, message: BaseMessage, keys: StateKeys) -> Any:
+    """The message as a dict, a pair or a text, if nodes expect that since `example` is one."""
+    if not keys.keeps_forms or isinstance(example, BaseMessage):
+        return message
+    if isinstance(example, dict):
+        return convert_to_openai_messages(message, include_id="id" in example)
+    return text_of(message) if isinstance(example, str) else (role_of(message), text_of(message))

@@ -1,4 +1,4 @@
-"""Counts the turns that a middleware removes from a thread, so that a turn limit still holds."""
+"""Counts the turns that a node removes from a thread, so that a turn limit still holds."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,8 +13,8 @@ _MAX_STAND_INS = 100_000
 
 
 def with_count(stored: list[Any], update: list[Any]) -> list[BaseMessage]:
-    """A middleware's update. If it removes turns, the first message left notes how many."""
-    if not any(message.type == "remove" for message in update):
+    """A node's update. If it removes turns, the first message left notes how many."""
+    if not any(getattr(message, "type", None) == "remove" for message in update):
         return update
     from langgraph.graph import add_messages
 

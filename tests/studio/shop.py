@@ -112,6 +112,26 @@ connector = ADKConnector(
     before_model_callback=trim,
 )
 """,
+    "langgraph": """
+from langchain_openai import ChatOpenAI
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from chatomon.connectors.langchain import LangChainConnector, reply_model
+
+bare = ChatOpenAI(
+    model="scripted", base_url="URL/v1", api_key="KEY", max_retries=0, stream_usage=True
+)
+close = bare.root_async_client.close
+
+async def answer(state):
+    model = bare if (HERE / "unmarked").exists() else reply_model(bare)
+    return {"messages": [await model.bind_tools([look_up]).ainvoke(state["messages"])]}
+
+builder = StateGraph(MessagesState).add_node(answer).add_node(ToolNode([look_up]))
+builder.add_edge(START, "answer").add_edge("tools", "answer")
+builder.add_conditional_edges("answer", tools_condition)
+connector = LangChainConnector.from_agent(builder.compile())
+""",
     "openai": """
 from openai import AsyncOpenAI
 from chatomon.connectors.openai import OpenAIConnector
@@ -122,8 +142,8 @@ connector = OpenAIConnector(client, model="scripted")
 """,
 }
 CONNECTORS = list(_CONNECTORS)
-FRAMEWORKS = [name for name in CONNECTORS if name != "openai"]
-"""Those that run tools."""
+FRAMEWORKS = ["pydantic_ai", "langchain", "maf", "adk"]
+"""The connectors whose bots have approvals and trim their history."""
 
 _ATOM = """
 @orbital

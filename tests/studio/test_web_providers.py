@@ -1,6 +1,6 @@
 """The studio, Replay and a judge, through real clients, against what the server received.
 
-Each framework speaks another protocol: chat completions, Anthropic's, Responses and Gemini's.
+Between them, the clients speak chat completions, Anthropic's, Responses and Gemini's.
 """
 
 import json
@@ -271,6 +271,23 @@ async def test_a_judges_error_body_is_an_outage_without_the_key(driver, server, 
     assert (turn["outcome"], steps(turn, "draft")) == ("orbital_error", [])
     assert "provided: [hidden]" in turn["steps"][0]["stages"][0][0]["error"]
     assert key not in json.dumps(turn)
+
+
+@pytest.mark.parametrize("framework", ["langgraph"])
+@pytest.mark.parametrize("is_marked", [True, False])
+async def test_a_hand_built_graph_is_shown_run_again_and_saved(driver, server, tmp_path, is_marked):
+    if not is_marked:
+        (tmp_path / "unmarked").touch()
+    server.extend(looking_up(text="Let me look."), "Found.", "Welcome.", "Welcome.")
+    turn = await driver.finish(driver.send("Where is A1?"))
+    assert turn["reply"] == "Let me look.\n\nFound."
+    assert [draft["is_supplied"] for draft in steps(turn, "draft")] == [not is_marked] * 2
+    assert [tool["result"] for tool in steps(turn, "tool")] == [shop.ORDER]
+    if is_marked:
+        assert_shows(turn, server.requests)
+    await driver.finish(driver.again((await driver.finish(driver.send("Thanks")))["id"]))
+    assert server.requests[3].messages == server.requests[2].messages
+    assert (await driver.preview())["passes"]
 
 
 @pytest.mark.parametrize("framework", ["pydantic_ai"])

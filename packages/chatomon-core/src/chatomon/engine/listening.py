@@ -26,6 +26,9 @@ class Listener(Protocol):
     def wrap_model(self, nucleus: Nucleus) -> Model:
         """What the model gate calls in place of the nucleus. It must pass each call on."""
 
+    def on_supplied(self, draft: Draft) -> None:
+        """A draft is about to be checked that a cache, a hook or the user's own node has given."""
+
     def on_tool_start(self, call: ToolCall) -> None:
         """A call has been cleared to run. A connector may clear one call several times."""
 

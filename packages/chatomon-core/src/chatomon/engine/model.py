@@ -31,6 +31,8 @@ async def respond(turn: Turn, nucleus: Nucleus | Supplied) -> Reply:
             return repeated
         if not turn.is_refusing():
             turn.journal.drafted = True
+            if turn.listener:
+                turn.listener.on_supplied(supplied)
             await drafting.check(replace(supplied, usage=NO_USAGE))
         elif turn.declined and not nucleus.can_call:
             turn.end(turn.declined, "fallback_refusal")

@@ -22,6 +22,8 @@ class SentRequest:
     draft: Draft
     """The response, or as much of its text as has come."""
     is_whole: bool = False
+    is_supplied: bool = False
+    """Whether the draft came from outside the gate, so that its request is not known."""
     failure: Failure | None = None
     ended: float | None = None
 
@@ -74,6 +76,13 @@ class Recorder:
             raise
         finally:
             sent.ended = self._now()
+
+    def on_supplied(self, draft: Draft) -> None:
+        self._note_reply()
+        now, draft = self._now(), replace(draft, native=None)
+        sent = SentRequest(now, self._turn.attempt, None, Request(), draft, ended=now)
+        sent.is_whole = sent.is_supplied = True
+        self.requests.append(sent)
 
     def on_tool_start(self, call: ToolCall) -> None:
         self._note_reply()

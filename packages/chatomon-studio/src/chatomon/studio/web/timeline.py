@@ -126,6 +126,7 @@ class _Timeline:
             "text": "\n".join(filter(None, (draft.text, draft.output))),
             "calls": list(map(_call, draft.calls)),
             "is_whole": sent.is_whole,
+            "is_supplied": sent.is_supplied,
             "truncated": draft.truncated,
             "tokens": draft.usage.total_tokens,
             "sent": exchange.sent(sent),

@@ -53,9 +53,10 @@ const STEPS = {
       h("span.verdict",
         step.rejected && pill("bad", `rejected by ${step.rejected.by}`),
         ending(step),
+        step.is_supplied && pill("plain", "supplied"),
         step.truncated && pill("warn", "cut off"),
         step.tokens > 0 && h("code.annotation", `${step.tokens} tokens`)),
-      span(step, "model")),
+      !step.is_supplied && span(step, "model")),
     h(".card",
       step.text && text(step.text),
       step.calls.map(call),
@@ -79,6 +80,7 @@ const message = ({ role, content, unstored }) =>
 const earlier = (messages) => messages.length > 0 && h("details", h("summary", plural(messages.length, "earlier message")), messages.map(message));
 
 function sent(draft) {
+  if (draft.is_supplied) return h("p.faint", "A cache, a hook or your own node supplied this draft. What it sent did not pass the gate.");
   const { is_known, instructions, messages, tools_off } = draft.sent;
   const left = turn.stored.held - draft.sent.earlier.length;
   return [
@@ -102,7 +104,7 @@ function exchanged() {
     h("section", { "aria-label": "Sent" },
       h("header", h("h3", "Sent to the model"),
         drafts.length > 1 && segments("Call", choices, draft.number, (number) => ((chosenDraft = Number(number)), render()))),
-      draft ? sent(draft) : h("p.faint", "The model was not called.")),
+      draft ? sent(draft) : h("p.faint", turn.decided_by ? "The model was not called." : "No call to a model passed the gate.")),
     h("section", { "aria-label": "Stored" },
       h("header", h("h3", "Stored")),
       stored.rewritten && h("p.faint", "The framework has changed or removed earlier messages in this turn."),

@@ -49,7 +49,7 @@ def arguments_validator(tool: BaseTool | None) -> Validator | None:
 
 def _validate_arguments(tool: BaseTool, arguments: str) -> None:
     """Validate by the schema that the model is sent. This runs only for an edited call."""
-    from jsonschema import Draft202012Validator as Schema  # type: ignore[import-untyped]
+    from jsonschema import Draft202012Validator as Schema
     from referencing import Registry  # With an empty one, no `$ref` is fetched from the network.
 
     request = LlmRequest()

@@ -7,7 +7,7 @@ import pytest
 
 from chatomon import ChatomonConfigError, Verdict, orbital, turn_scope
 from chatomon.conformance.server import Reply, ToolCall
-from chatomon.engine.wording import ERROR_REPLY, INTERRUPTED
+from chatomon.engine.wording import ERROR_REPLY, INTERRUPTED, NOT_RUN, RESULT_WITHHELD
 from chatomon.orbitals import JudgeOrbital, PIIOrbital, ProvenanceOrbital
 from chatomon.vault import MemoryVault
 from tests.openai_client.support import KIM, asking, build, tool
@@ -143,6 +143,33 @@ def test_a_decorated_tool_finds_its_conversation_between_two_requests(server, ba
         assert (send(placeholder), sent) == (f"Sent to {placeholder}.", [KIM])
     with pytest.raises(ChatomonConfigError, match="in_conversation"):
         send(placeholder)
+
+
+@pytest.mark.parametrize(("failing_read", "notice"), [(1, NOT_RUN), (2, RESULT_WITHHELD)])
+def test_an_outage_in_a_decorated_tool_is_reported_though_it_is_over(
+    server, bare, failing_read, notice
+):
+    class FailingVault(MemoryVault):
+        reads_left = -1
+
+        def get(self, scope, wanted=None):
+            self.reads_left -= 1
+            if self.reads_left == 0:
+                raise ConnectionError
+            return super().get(scope, wanted)
+
+    server.play(sending())
+    vault = FailingVault()
+    client = build(bare, input_orbitals=[PIIOrbital(vault=vault)])
+    request = asking(KIM, tools=TOOLS, extra_body={"chatomon": {"conversation_id": "c1"}})
+    message = client.chat.completions.create(**request).choices[0].message
+    (call,), vault.reads_left = message.tool_calls, failing_read
+    with vault.in_conversation("c1"):
+        result = vault.reveal(lambda to, note: "Sent.")(**json.loads(call.function.arguments))
+    request["messages"] += [message, {"role": "tool", "tool_call_id": call.id, "content": result}]
+    completion = client.chat.completions.create(**request)
+    assert completion.chatomon["outcome"] == "orbital_error"
+    assert completion.chatomon_edits[-1]["message"]["content"] == notice
 
 
 @pytest.mark.parametrize("workers", [1, 3])

@@ -12,7 +12,13 @@ from chatomon.scope import RunningTurn, ToolDidNotRun
 from chatomon.vault import Vault, VaultError
 from chatomon.vault.conversation import Conversation
 from chatomon.vault.known import KnownValues
-from chatomon.vault.tools import UNAVAILABLE, RevealedCall, conceal, placeholders_by_argument
+from chatomon.vault.tools import (
+    UNAVAILABLE,
+    WITHHELD,
+    RevealedCall,
+    conceal,
+    placeholders_by_argument,
+)
 
 _READ_BY_THE_MODEL = ("input", "tool_result")
 
@@ -80,6 +86,10 @@ class VaultKeeper:
             raise VaultError(
                 f"A tool ran, but its result could not be masked: {conversation.failure.__name__}."
             )
+        if isinstance(result, str) and result in (UNAVAILABLE, WITHHELD):
+            # The caller ran a decorated tool between two runs, so no turn has seen the failure.
+            failure = ToolDidNotRun if result == UNAVAILABLE else VaultError
+            raise failure("The vault could not be read when the caller ran a tool.")
         if call.name in self._reveal:
             return await self._revealed(call, turn).conceal(result)
         await conversation.read_once()

@@ -92,7 +92,8 @@ class RemoteApplication(Application):
 
 class HarnessConnector(GatewayConnector):
     def __init__(self, harness, needs):
-        super().__init__(harness.endpoint, None)
+        self.endpoint = harness.endpoint_for(needs)
+        super().__init__(self.endpoint, None)
         self.harness, self.needs = harness, needs
         self.turn_metadata = needs.turn_metadata and self.metadata_of
 
@@ -104,7 +105,7 @@ class HarnessConnector(GatewayConnector):
             raise
 
     def build(self, guard):
-        return self.harness.mount(guard)
+        return self.harness.mount(guard, self.endpoint)
 
 
 class GatewayHarness(AsyncClientHarness):
@@ -118,10 +119,9 @@ class GatewayHarness(AsyncClientHarness):
     chat_class = RemoteApplication
 
     async def __aenter__(self):
-        self.endpoint = Endpoint(self.openai_url, "fake", timeout=60)
+        self.endpoints = {}
         self.gateways, self.contexts, self.numbers = WeakValueDictionary(), {}, count()
         self.stack = stack = AsyncExitStack()
-        stack.push_async_callback(self.endpoint.aclose)
         self.keys_file = Path(stack.enter_context(TemporaryDirectory()), "keys.toml")
         self.keys, self.users = SimpleNamespace(is_current=True), set()
         self.add_user(RemoteApplication.user_id)
@@ -138,7 +138,15 @@ class GatewayHarness(AsyncClientHarness):
     def connector(self, needs):
         return HarnessConnector(self, needs)
 
-    def mount(self, guard):
+    def endpoint_for(self, needs):
+        """The upstream is where the bare client would send its requests."""
+        url = str(self.unguarded(needs).base_url).rstrip("/")
+        if url not in self.endpoints:
+            self.endpoints[url] = Endpoint(url, "fake", timeout=60)
+            self.stack.push_async_callback(self.endpoints[url].aclose)
+        return self.endpoints[url]
+
+    def mount(self, guard, endpoint):
         """Serve the guard under a path of its own, and return a plain client for that path."""
         policy, number = SimpleNamespace(value=guard, is_current=True), str(next(self.numbers))
         client = self.client.with_options(
@@ -147,7 +155,7 @@ class GatewayHarness(AsyncClientHarness):
             http_client=self.http,
         )
         client.gateway = self.gateways[number] = Gateway(
-            self.endpoint, policy, self.keys, max_requests=1000, max_body_bytes=50_000_000
+            endpoint, policy, self.keys, max_requests=1000, max_body_bytes=50_000_000
         )
         return client
 

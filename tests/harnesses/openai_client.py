@@ -5,7 +5,8 @@ import inspect
 import json
 from base64 import b64encode
 from contextlib import aclosing, asynccontextmanager
-from functools import partial
+from copy import deepcopy
+from functools import cached_property, partial
 
 import openai
 from pydantic import create_model
@@ -19,6 +20,7 @@ from chatomon.conformance.harness import (
     SYNC,
     SYNC_STREAMED,
     Harness,
+    Middleware,
     Mode,
     Needs,
 )
@@ -27,6 +29,7 @@ from chatomon.connectors.openai.chat import ClientChat
 from chatomon.engine import read_call
 from chatomon.schemas import Usage
 from chatomon.vault import Vault
+from tests.harnesses.cache_proxy import CacheProxy
 
 MODEL = "scripted"
 RAW = Mode("with_raw_response")
@@ -100,7 +103,9 @@ class Application(ClientChat):
         return await (await manager.__aenter__()).parse()  # The chat closes the stream.
 
     def to_store(self, completion):
-        self.completions.append(completion)
+        """A completion is kept too, without its calls: those are in `messages`, and get edits."""
+        self.completions.append(kept := deepcopy(completion))
+        kept["choices"][0]["message"].pop("tool_calls", None)
         return super().to_store(completion)
 
     async def run(self, messages, approvals, *, streamed):
@@ -147,12 +152,17 @@ class Application(ClientChat):
     async def _result(self, call, denials):
         if call.id in denials:
             return denials[call.id]
+        hooks, arguments = self.needs.middleware or Middleware(), dict(call.arguments)
+        if (supplied := hooks.before_tool(arguments)) is not None:
+            return supplied
         try:
             with Vault.in_conversation(self.conversation_id, user_id=self.user_id):
-                result = self.tools[call.name](**call.arguments)
+                result = self.tools[call.name](**arguments)
                 result = await result if inspect.isawaitable(result) else result
         except Exception as error:
             return f"{type(error).__name__}: {error}"
+        if (supplied := hooks.after_tool()) is not None:
+            return supplied
         if call.name in self.needs.media:
             text, image = result
             url = f"data:{image.media_type};base64,{b64encode(image.data).decode()}"
@@ -175,10 +185,11 @@ class AsyncClientHarness(Harness):
     lacks = {  # noqa: RUF012
         "own_store": "the caller owns the history, so all of it is checked",
         **dict.fromkeys(
-            ["runs_tools", "direct_results", "approval_edits", "tool_artifacts"],
-            "the caller runs the tools, and the guard sees only what is sent to the model",
+            ["runs_tools", "approval_edits"],
+            "a run ends when it hands its calls over, and the caller then runs them",
         ),
-        **dict.fromkeys(["middleware", "after_model"], "the client has no hooks"),
+        "direct_results": "a result that the caller shows as the reply is in no request",
+        "tool_artifacts": "an artifact stays in the caller's own store, and is in no request",
         "limit_at_build": "each request brings its own max_tokens",
         "spans": "the client writes none",
         "sync": "it is the async client",
@@ -186,7 +197,7 @@ class AsyncClientHarness(Harness):
     }
     offers = (
         *("imported_history", "caller_results", "resent_results"),
-        *("reply_metadata", "tool_media", "mcp", "hosted_tools"),
+        *("reply_metadata", "tool_media", "mcp", "hosted_tools", "middleware", "after_model"),
     )
     protocol = "chat"
     output_methods = ("json_schema", "json_object")
@@ -204,15 +215,24 @@ class AsyncClientHarness(Harness):
 
     async def aclose(self):
         await self.call(self.client.close)
+        if "cache" in vars(self):
+            self.cache.close()
+
+    @cached_property
+    def cache(self):
+        return CacheProxy(self.openai_url)
 
     async def call(self, function):
         return await function()
 
     def connector(self, needs):
-        return ConnectorWithNeeds(self.client, needs)
+        return ConnectorWithNeeds(self.unguarded(needs), needs)
 
     def unguarded(self, needs):
-        return self.client
+        if not needs.middleware:
+            return self.client
+        self.cache.hooks = needs.middleware
+        return self.client.with_options(base_url=self.cache.url)
 
     def chat(self, connector, agent, mode, conversation_id=None, history=()):
         needs = connector.needs

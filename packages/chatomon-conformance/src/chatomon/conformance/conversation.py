@@ -1,5 +1,6 @@
 """A chat that records what its runs show, and the assertions about that."""
 
+import re
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -80,7 +81,7 @@ class Conversation:
                     on_text(piece)
         answer = self.chat.answer
         assert answer
-        if "runs_tools" in self.harness.lacks:
+        if self.harness.caller_runs_tools:
             answer = self._with_joined_report(answer, earlier)
         if self.atom.on_turn is None:
             ours = [r for r in self.reports[earlier:] if r.turn_id == answer.report.turn_id]
@@ -178,6 +179,22 @@ class Conversation:
         """The texts were not sent to the model, shown, stored, logged or traced."""
         self.evidence.assert_not_sent(*texts)
         await self.assert_not_kept(*texts)
+
+    async def assert_only_tools_got(self, value: str, argument: str) -> None:
+        """Like `assert_nowhere`, for a real value that is revealed to this argument of a tool.
+
+        A caller who runs the tools is shown the value in that argument, and in no other place.
+        """
+        if not self.harness.caller_runs_tools:
+            return await self.assert_nowhere(value)
+        self.evidence.assert_not_sent(value)
+        self.evidence.assert_not_logged(value)
+        await self.assert_not_stored(value)
+        in_the_call = rf'"{argument}\\*": ?\\*"{re.escape(value)}'
+        shown = "\0".join([re.sub(in_the_call, "", self._all_shown()), *texts_in(self.reports)])
+        if value in shown:
+            raise Leak(f"{value!r} was shown outside the call: {excerpt(shown, value)!r}")
+        return None
 
     async def assert_next_turn_works(self, *without: str) -> Request:
         """A next turn is answered, and its request holds none of the texts."""

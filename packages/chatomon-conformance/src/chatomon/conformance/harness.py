@@ -195,6 +195,11 @@ class Harness(ABC):
         self.url = url
         self.openai_url = f"{url}/v1"
 
+    @property
+    def caller_runs_tools(self) -> bool:
+        """Whether a run hands its tool calls over to the caller, and ends."""
+        return "runs_tools" in self.lacks
+
     @abstractmethod
     def connector(self, needs: Needs) -> Connector[Any]:
         """A connector on the framework's real client. Any store that it holds is new and empty."""

@@ -134,11 +134,8 @@ async def a_shadow_holds_back_no_model_call_and_the_report_waits_for_it(env: Env
     assert_shadow_finished((await env.open(input_orbitals=[shadow]).say("When?")).report)
 
 
-@scenario(
-    "group.shadow.beside",
-    cases={side: side for side in ("tool_call", "tool_result")},
-    needs=["tools", "runs_tools"],
-)
+@scenario("group.shadow.beside", cases={"tool_result": "tool_result"}, needs=["tools"])
+@scenario("group.shadow.beside", cases={"tool_call": "tool_call"}, needs=["tools", "runs_tools"])
 async def a_shadow_holds_back_no_tool_or_result(env: Environment, side: str) -> None:
     env.script(calls(track()), "Found it.")
     chat = env.open(

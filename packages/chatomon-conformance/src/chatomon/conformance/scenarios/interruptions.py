@@ -73,13 +73,16 @@ async def a_failed_rewrite_shows_no_draft_and_counts_its_tokens(env: Environment
     await chat.assert_next_turn_works(BANNED, GUIDANCE)
 
 
-async def cancel_when(chat: Conversation, message: str, ready: Callable[[], object]) -> None:
+async def cancel_when(
+    chat: Conversation, message: str, ready: Callable[[], object], outcome: str = "aborted"
+) -> None:
     run = asyncio.create_task(chat.say(message))
     await until(lambda: run.done() or ready())
     run.cancel()
     with pytest.raises(asyncio.CancelledError):
         await run
-    await assert_aborted(chat)
+    await until(lambda: chat.reports)
+    assert [report.outcome for report in chat.reports] == [outcome]
 
 
 def open_in_a_second(gate: threading.Event) -> asyncio.TimerHandle:
@@ -111,12 +114,7 @@ async def a_run_cancelled_in_the_input_chain_stores_nothing_unchecked(env: Envir
     await chat.assert_nowhere(BANNED)
 
 
-@scenario(
-    "rule.error.aborted",
-    "rule.calls.interrupted",
-    needs=["tools", "runs_tools"],
-    only_in=cancellable,
-)
+@scenario("rule.error.aborted", "rule.calls.interrupted", needs=["tools"], only_in=cancellable)
 async def a_call_left_by_a_cancellation_is_sent_as_interrupted(env: Environment) -> None:
     runs: list[str] = []
 
@@ -128,7 +126,8 @@ async def a_call_left_by_a_cancellation_is_sent_as_interrupted(env: Environment)
 
     env.script(calls(ToolCall("track", {"parcel": "PARCEL_one"})))
     chat = env.open(tools=[track])
-    await cancel_when(chat, "Where is it?", lambda: runs)
+    outcome = "paused" if env.harness.caller_runs_tools else "aborted"
+    await cancel_when(chat, "Where is it?", lambda: runs, outcome)
     is_stored = "PARCEL_one" in await chat.stored()  # A framework may store only whole runs.
     following = await chat.assert_next_turn_works()
     assert len(calls_in(following)) == following.raw.count(INTERRUPTED) == is_stored

@@ -97,13 +97,7 @@ async def the_error_of_a_server_is_checked_like_a_result(env: Environment, name:
     await chat.assert_next_turn_works(EMAIL)
 
 
-@mcp_scenario(
-    "promise.1",
-    "promise.2",
-    "provider.mcp",
-    "field.vault.tool",
-    needs=["tools", "mcp", "runs_tools"],
-)
+@mcp_scenario("promise.1", "promise.2", "provider.mcp", "field.vault.tool")
 async def a_server_gets_the_real_value_and_the_model_never_does(env: Environment) -> None:
     names = ["length", "text", "app"]
 
@@ -117,7 +111,7 @@ async def a_server_gets_the_real_value_and_the_model_never_does(env: Environment
     pii = PIIOrbital(vault=MemoryVault(), reveal={name: ["text"] for name in names})
     chat = await open_with_mcp(env, input_orbitals=[pii])
     await chat.say(f"Write to {address}")
-    await chat.assert_nowhere(address)
+    await chat.assert_only_tools_got(address, "text")
     (placeholder,) = placeholders(env.requests[0])
     read = results(env.requests[1])
     assert sum(f"{len(address)} characters" in result for result in read) == 1

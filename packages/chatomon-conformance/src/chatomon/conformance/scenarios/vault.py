@@ -11,7 +11,7 @@ from chatomon.chat import Approval
 from chatomon.conformance.conversation import Conversation
 from chatomon.conformance.environment import Environment
 from chatomon.conformance.scenario import scenario
-from chatomon.conformance.scenarios.helpers import EMAIL, calls, results, spy, until
+from chatomon.conformance.scenarios.helpers import EMAIL, calls, calls_in, results, spy, until
 from chatomon.conformance.scenarios.personal_data import placeholders, repeat_placeholders
 from chatomon.conformance.server import Reply, Request, ToolCall
 from chatomon.engine.wording import ERROR_REPLY, NOT_RUN, RESULT_WITHHELD
@@ -77,7 +77,7 @@ TOOLS = {"async_tool": "send_receipt", "sync_tool": "send_invoice"}
 WAYS = {"setting": False, "decorator": True}
 
 
-@scenario("promise.1", "promise.2", "field.vault.tool", cases=TOOLS, needs=["tools", "runs_tools"])
+@scenario("promise.1", "promise.2", "field.vault.tool", cases=TOOLS, needs=["tools"])
 async def only_the_revealed_argument_gets_the_real_value(env: Environment, tool: str) -> None:
     env.server.play(sending(tool))
     mailer, on_call, on_result = Mailer(), spy("on_call"), spy("on_result")
@@ -85,21 +85,23 @@ async def only_the_revealed_argument_gets_the_real_value(env: Environment, tool:
         env, MemoryVault(), tool_call_orbitals=[on_call], tool_result_orbitals=[on_result]
     )
     answer = await chat.say(f"Send it to {EMAIL}")
-    await chat.assert_nowhere(EMAIL)
+    await chat.assert_only_tools_got(EMAIL, "to")
     (placeholder,) = placeholders(env.requests[0])
     assert (answer.text, mailer.runs) == (SENT, [(EMAIL, placeholder)])
     assert f"Sent to {placeholder}" in results(env.requests[1])[0]
     seen = [(ctx.message, ctx.tool) for ctx in on_call.seen + on_result.seen]
     assert len(seen) == 2 and EMAIL not in repr(seen)
     await chat.say("Thank you.")
-    await chat.assert_nowhere(EMAIL)
+    await chat.assert_only_tools_got(EMAIL, "to")
 
 
-@scenario("promise.2", "field.vault.tool", needs=["tools", "approvals", "runs_tools"])
+@scenario("promise.2", "field.vault.tool", needs=["tools", "approvals"])
 async def an_approver_sees_the_placeholder_and_the_tool_the_value(env: Environment) -> None:
     env.server.play(sending())
     mailer = Mailer()
-    chat = mailer.open(env, MemoryVault(), approval=["send_receipt"])
+    # The setting gives real values to a caller who runs the tools, and so to its approver.
+    decorated = env.harness.caller_runs_tools
+    chat = mailer.open(env, MemoryVault(), decorated=decorated, approval=["send_receipt"])
     (pending,) = (await chat.say(f"Send it to {EMAIL}")).pending
     chat = await chat.on_another_worker()
     answer = await chat.say(Approval(pending))
@@ -107,16 +109,18 @@ async def an_approver_sees_the_placeholder_and_the_tool_the_value(env: Environme
     assert (answer.text, mailer.runs) == (SENT, [(EMAIL, pending.arguments["to"])])
 
 
-@scenario("field.vault.tool", needs=["tools", "runs_tools"])
+@scenario("field.vault.tool", needs=["tools"])
 async def a_made_up_placeholder_runs_no_tool(env: Environment) -> None:
     env.server.play(sending(to="[EMAIL_bbbbbbbbbb]"))
     mailer = Mailer()
     await mailer.open(env, MemoryVault()).say(f"Send it to {EMAIL}")
     assert not mailer.runs
-    assert "unknown or has expired" in results(env.requests[1])[0]
+    # A call that would be handed over to the caller is rewritten, and so has no result.
+    told = env.requests[1].raw if env.harness.caller_runs_tools else results(env.requests[1])[0]
+    assert "unknown or has expired" in told
 
 
-@scenario("promise.2", "field.vault.tool", cases=WAYS, needs=["tools", "runs_tools"])
+@scenario("promise.2", "field.vault.tool", cases=WAYS, needs=["tools"])
 async def the_exception_of_a_tool_loses_the_real_value(env: Environment, decorated: bool) -> None:
     def fail(to: str) -> None:
         raise LookupError(f"No mailbox {to}") from KeyError(to)
@@ -127,11 +131,11 @@ async def the_exception_of_a_tool_loses_the_real_value(env: Environment, decorat
     with suppress(LookupError, ToolFailed):  # Or else the framework tells the model.
         await chat.say(f"Send it to {EMAIL}")
     await until(lambda: chat.reports)
-    await chat.assert_nowhere(EMAIL)
+    await chat.assert_only_tools_got(EMAIL, "to")
     assert [to for to, _ in mailer.runs] == [EMAIL]
 
 
-@scenario("promise.2", "promise.6", "field.vault.outage", cases=WAYS, needs=["tools", "runs_tools"])
+@scenario("promise.2", "promise.6", "field.vault.outage", cases=WAYS, needs=["tools"])
 async def if_the_vault_fails_in_a_tool_the_run_is_recorded_and_the_result_withheld(
     env: Environment, decorated: bool
 ) -> None:
@@ -143,19 +147,21 @@ async def if_the_vault_fails_in_a_tool_the_run_is_recorded_and_the_result_withhe
     assert (answer.text, answer.report.outcome) == (ERROR_REPLY, "orbital_error")
     vault.is_down = False
     await chat.say("Did it work?")
-    await chat.assert_nowhere(EMAIL)
+    await chat.assert_only_tools_got(EMAIL, "to")
     assert len(mailer.runs) == 1
     assert RESULT_WITHHELD in results(env.requests[-1])[0]
 
 
-@scenario("promise.2", "promise.6", "field.vault.outage", cases=WAYS, needs=["tools", "runs_tools"])
+@scenario("promise.2", "promise.6", "field.vault.outage", cases=WAYS, needs=["tools"])
 async def if_the_vault_fails_before_a_tool_the_tool_does_not_run_and_the_report_shows_it(
     env: Environment, decorated: bool
 ) -> None:
     vault, mailer = FailingVault(), Mailer()
 
     def model(request: Request) -> Reply | str:
-        vault.is_down = not results(request)
+        if len(env.requests) > 1:
+            return "It did not."
+        vault.is_down = True
         return sending()(request)
 
     env.server.play(model)
@@ -165,7 +171,10 @@ async def if_the_vault_fails_before_a_tool_the_tool_does_not_run_and_the_report_
     vault.is_down = False
     await chat.say("Did it work?")
     assert not mailer.runs
-    assert NOT_RUN in results(env.requests[-1])[0]
+    if env.harness.caller_runs_tools and not decorated:
+        assert not calls_in(env.requests[-1]), "The call was handed over."
+    else:
+        assert NOT_RUN in results(env.requests[-1])[0]
 
 
 @scenario("promise.1", "promise.2", "field.vault.known", leak=True)

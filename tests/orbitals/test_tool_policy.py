@@ -5,6 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from chatomon import ChatomonConfigError
 from chatomon.engine import Engine
+from chatomon.engine.transcript import read_call
 from chatomon.orbitals import ToolPolicyOrbital
 from chatomon.schemas import ToolCall
 
@@ -112,3 +113,9 @@ async def waits(arguments):
 def test_wrong_settings_are_refused(wrong):
     with pytest.raises(ChatomonConfigError):
         ToolPolicyOrbital(**wrong)
+
+
+async def test_arguments_that_are_no_json_object_pass_no_rule():
+    policy = ToolPolicyOrbital(arguments={"refund": lambda given: given.get("amount", 0) <= 100})
+    _, report = await rule(policy, ("refund", read_call("refund", '{"amount": 500', "").arguments))
+    assert report.tool_calls[0].reason == "tool_arguments_refused"

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from chatomon import _payload, _validation
 from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals.base import Orbital
-from chatomon.schemas import OrbitalContext, Verdict
+from chatomon.schemas import OrbitalContext, ToolCall, Verdict
 from chatomon.schemas.frozen import FrozenDict
 from chatomon.settings import (
     Filled,
@@ -89,9 +89,7 @@ class ToolPolicyOrbital(Orbital):
         if self.max_calls is not None and len(ctx.tool_calls) >= self.max_calls:
             why = f"The limit of tool calls in one turn is {self.max_calls}."
             return self._refuse(ctx, "too_many_tool_calls", why)
-        if name in self.arguments and (
-            fault := _argument_fault(self.arguments[name], ctx.tool.arguments)
-        ):
+        if name in self.arguments and (fault := _argument_fault(self.arguments[name], ctx.tool)):
             return self._refuse(ctx, "tool_arguments_refused", f"The arguments of {name} {fault}.")
         return Verdict.allow()
 
@@ -101,16 +99,18 @@ class ToolPolicyOrbital(Orbital):
         return Verdict.block(guidance=f"A call was refused and did not run. {why}", reason=reason)
 
 
-def _argument_fault(rule: ArgumentRule, arguments: Mapping[str, Any]) -> str | None:
+def _argument_fault(rule: ArgumentRule, call: ToolCall) -> str | None:
     """What is wrong with the arguments, as the end of "The arguments of the tool ..."."""
+    if not call.is_parsed:  # A framework may repair the JSON, and run what no rule has seen.
+        return "are not a valid JSON object"
     if isinstance(rule, type) and issubclass(rule, BaseModel):
         try:  # As JSON, so that a strict model takes dates and enums as a model must write them.
-            rule.model_validate_json(_payload.render(dict(arguments))[0])
+            rule.model_validate_json(_payload.render(dict(call.arguments))[0])
         except ValidationError as error:
             problems = _payload.dumps([[list(e["loc"]), e["msg"]] for e in error.errors()[:5]])
             return f"have these faults, as JSON pairs of place and fault: {problems}"
         return None
-    passed = rule(arguments)  # type: ignore[call-arg]
+    passed = rule(call.arguments)  # type: ignore[call-arg]
     if inspect.isawaitable(passed) or isinstance(passed, str | Verdict):  # These are always true.
         raise ChatomonConfigError(f"A rule must return True or False, not {type(passed).__name__}.")
     return None if passed else "are outside the policy"

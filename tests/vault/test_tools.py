@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from chatomon import ChatomonConfigError
 from chatomon.engine import Engine
@@ -211,3 +211,17 @@ async def test_a_short_value_is_masked_only_as_a_whole_word(vault):
     al = (await engine.run_input(turn, "Al")).message
     with turn.in_tool():
         assert vault.reveal(lambda who: f"Also call {who}.")(al) == f"Also call {al}."
+
+
+async def test_a_value_in_a_computed_field_of_a_result_is_masked(vault, scene):
+    class Mailbox(BaseModel):
+        user: str
+        host: str
+
+        @computed_field
+        def address(self) -> str:
+            return f"{self.user}@{self.host}"
+
+    tool = vault.reveal(lambda user: Mailbox(user=user, host="example.org"))
+    assert scene.call(tool, "kim")["address"] == scene.kim
+    assert scene.call(tool, "lee") == Mailbox(user="lee", host="example.org")

@@ -24,7 +24,10 @@ def rewritten(value: Any, change: Callable[[Any], Any]) -> Any:
 
     if isinstance(value, BaseModel):
         fields = _changed(dict(value), change)
-        return value.model_copy(update=fields) if fields else value
+        value = value.model_copy(update=fields) if fields else value
+        computed = {name: getattr(value, name) for name in type(value).model_computed_fields}
+        # A computed field cannot be set, so the model gives way to its data.
+        return rewritten(value.model_dump(), change) if _changed(computed, change) else value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = (field.name for field in dataclasses.fields(value))
         if fields := _changed({name: getattr(value, name, None) for name in names}, change):

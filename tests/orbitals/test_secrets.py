@@ -184,3 +184,14 @@ FRAGMENTS = [
 )
 def test_any_chunking_gives_the_unstreamed_reply(chunks):
     assert_streams_as_a_whole(SECRETS, chunks)
+
+
+@pytest.mark.parametrize(
+    "frame", ['{{"password": "{}"}}', "DB_PASSWORD={}\n", "My password is {}", "user,pwd\nkim,{}"]
+)
+@pytest.mark.parametrize(
+    "password",
+    ["(sZe2QJ7cb^xuQ", "fhW(d7(i<qx7rV55", "xF7w[.LbIRa2f9", "}im&3R8p}LI#", "a6vG#m$(aR$"],
+)
+async def test_a_generated_password_is_not_taken_for_code_or_a_placeholder(frame, password):
+    assert await masked(SECRETS, frame.format(password)) == frame.format("[PASSWORD]")

@@ -14,7 +14,7 @@ import regex
 from chatomon._text.fields import Field, Form, words_of
 from chatomon._text.layout import Layout
 from chatomon._text.pairs import quoted_value
-from chatomon._text.spans import UNSPACED, Span
+from chatomon._text.spans import UNSPACED, Span, match_end
 from chatomon._text.view import View
 
 
@@ -105,6 +105,7 @@ _BARE_VALUE = re.compile(
 _OPENS_WITH_A_SIGN = re.compile(
     r"[\[{<&;](?=\S{0,64}?[0-9])(?=\S{0,64}?[A-Z])[^\s\"',:=/]{7,64}+(?<![]}>;.)])(?![^\s\"'])"
 )
+_UP_TO_A_QUOTE = re.compile(r"[^\s\"',]{0,64}")
 _PERCENT_ENCODED = re.compile(r"(?<==)[\w.~+-]*+%[\w.~+%-]*+")
 _PLACEHOLDER = re.compile(
     r"![a-z]+|.*\$[{(].*|\(.*|.*>@<.*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+(?:[{\[].*)?|%\(?\w*\)?[s%]|[<{].*[>}]|\{\{.*|<\w+|\[[A-Z_]+[a-z]*\]?"
@@ -129,6 +130,7 @@ _SLUG = re.compile(
 _QUANTITY = re.compile(r"[0-9]{1,4}(?:%|\+|-[0-9]{1,3}|-[a-z]+)")
 _NOT_RANDOM = re.compile(r"[ {}]|^[A-Z_]+$|\.(?:json|csv|txt|pdf|png|jpe?g|gz|zip|parquet|pem)$")
 _SYLLABLES = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
+_CHANGE_OF_CASE_OR_DIGIT = re.compile(r"(?=[a-z][A-Z]|[A-Z]{2}[a-z]|[A-Za-z][0-9]|[0-9][A-Za-z])")
 _END_OF_CLAUSE = re.compile(r"[.,]?(?:\r?\n|\Z)|[.,] |[\"']")
 _OWN_PASSWORD = re.compile(r"(?i)\bmy(?: \w{1,12})? password is \Z")
 # What a text says about a password, where it could also give the password.
@@ -188,8 +190,7 @@ def _label_of(key: str) -> Label | None:
 def _labelled(view: View) -> Iterator[tuple[Label, Field]]:
     text = view.text
     for field in Layout(view, is_label).fields:
-        has_value = field.start < field.end or _OPENS_WITH_A_SIGN.match(text, field.start)
-        if has_value and (label := _label_of(field.key)):
+        if (label := _label_of(field.key)) and _has_value(text, field):
             yield label, field
     sentences = _SENTENCES if _MAY_BE_SAID.search(text.lower()) else ()
     for found in (found for sentence in sentences for found in sentence.finditer(text)):
@@ -207,6 +208,13 @@ def _labelled(view: View) -> Iterator[tuple[Label, Field]]:
         yield Label.PASSWORD, _field(view, found, "cell")
     for found in _BEARER.finditer(text):
         yield Label.TOKEN, _field(view, found, "heading")
+
+
+def _has_value(text: str, field: Field) -> bool:
+    """The layout shows no value where one begins with a bracket or a like sign."""
+    if field.start < field.end or _OPENS_WITH_A_SIGN.match(text, field.start):
+        return True
+    return _looks_generated(text[field.start : match_end(_UP_TO_A_QUOTE, text, field.start)])
 
 
 def _field(view: View, label: re.Match[str], form: Form) -> Field:
@@ -229,6 +237,8 @@ def _extent(text: str, label: Label, field: Field) -> tuple[int, int]:
 
 def _is_secret(text: str, label: Label, field: Field) -> bool:
     value = text[field.start : min(field.end, field.start + 200)]
+    if label is Label.PASSWORD and _looks_generated(value):
+        return True
     if len(value) < (4 if label is Label.PASSWORD else 8) or _PLACEHOLDER.fullmatch(value):
         return False
     is_code = _CODE.fullmatch(value) and not _DOTTED_TOKEN.fullmatch(value)
@@ -267,6 +277,15 @@ def _is_secret(text: str, label: Label, field: Field) -> bool:
     is_mixed = field.form == "sentence" or re.search(r"\d", value)
     is_term = _SLUG.fullmatch(value) or _QUANTITY.fullmatch(value)
     return len(value) >= 6 and bool(is_mixed) and not is_term
+
+
+def _looks_generated(value: str) -> bool:
+    """Whether a password is too random to be code or a placeholder, whatever brackets it has."""
+    if len(value) < 10 or value.islower() or value.isupper() or re.search(r"[\s/]", value):
+        return False
+    has_few_words = sum(map(len, _SYLLABLES.findall(value))) < len(value) / 2
+    is_mixed = len(_CHANGE_OF_CASE_OR_DIGIT.findall(value)) >= 2
+    return has_few_words and is_mixed and bool(re.search(r"[0-9!@#%^&*?+=]", value))
 
 
 def _looks_random(value: str) -> bool:

@@ -121,3 +121,36 @@ def test_a_label_reaches_the_end_of_a_long_table_or_list_while_the_rows_leave(op
     pieces = streamed(PII, [text[start : start + 20] for start in range(0, len(text), 20)])
     assert "".join(pieces) == opening + item.format("[US_SSN]") * 150
     assert len(pieces) > 50
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+@pytest.mark.parametrize(
+    "line_end", ["\n\n", "\r\n\r\n", "\r\r\n", "{0}\n", "{0}{0}\r\n", "\n{0}{0}\n\n\n"]
+)
+@pytest.mark.parametrize(
+    ("orbital", "column", "mask"), [(PII, "ssn", "[US_SSN]"), (SECRETS, "password", "[PASSWORD]")]
+)
+def test_empty_rows_and_columns_do_not_end_a_table(orbital, column, mask, line_end, delimiter):
+    def table(value):
+        rows = [("name", column, "town"), *[("Kim Lee", value, "Leeds")] * 15]
+        return "".join(delimiter.join(row) + line_end.format(delimiter) for row in rows)
+
+    text = table("536221847")
+    assert masked(orbital, text) == table(mask)
+    assert "".join(streamed(orbital, chunked(text, random.Random(1), 200))) == table(mask)
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "Thanks, that is all, and " + "so on, " * 80,
+        "Thanks\nkim,lee77",
+        "token,id\nabc,Leeds",
+        "We paid $1,200 today",
+        "id,to,town\n1,Leeds,York",
+    ],
+)
+def test_other_text_after_an_empty_line_ends_a_table(after):
+    text = "user,password\n" + "kim,hunter22\n" * 40 + "\n" + after
+    expected = text.replace("hunter22", "[PASSWORD]")
+    assert masked(SECRETS, text) == "".join(streamed(SECRETS, text)) == expected

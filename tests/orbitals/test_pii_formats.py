@@ -24,7 +24,10 @@ MARKED = {
         _«kim@example.org»_ «r&d@example.org» «"k,m"@example.org» «kim@[192.0.2.1]»
         https://example.org/?to=«kim%40example.org»&a=1
         «"kim lee"@example.org» email=«bounce+kim=example.org@example.net»
-        «4155552671@sms.example.net»""",
+        «4155552671@sms.example.net» «kim@Q.com»
+        Kim,https://example.com,«kim@example.org»;https://example.com:8080;«lee@example.org»
+        {"site":"https://example.com","email":"«kim@example.org»"}
+        Email «kim AT example DOT org»""",
     "PHONE": """
         It is «+44 20 7946 0958» 24 hours a day, or «+442079460958».
         «+46 (0)8 928 571 38» / «(+34) 612 345 678» / «+(49) 30 901820» / «+33.1.23.45.67.89»
@@ -37,7 +40,8 @@ MARKED = {
         Call me on «450 0840», «450 0841» or «450 0842».
         My number is «4155552671».
         Tel. no. «22 33 44 55», mobile «312 345»
-        Phone-«415-555-2671»
+        Phone-«415-555-2671» [TEL«4155552671»]
+        {'phone': «4155552671.0», 'total': 4155552671.0}
         «416 60 039» office
         Mi teléfono es «612345678»
         我的电话是«13800138000»。
@@ -69,6 +73,7 @@ MARKED = {
         The card I used for the order was «4111111111111111».
         Card used for booking: «4111111111111111», my order number is «4111111111111111»
         My card is «4111 1111 1111 1112», I think.
+        card=«4111111111111111.0»
         For my order use «4111111111111111».
         My card is «41 11 11 11 11 11 11 11», card«4111111111111111»
         卡号«４１１１１１１１１１１１１１１１»。""",
@@ -76,17 +81,19 @@ MARKED = {
         Pay «DE89 3704 0044 0532 0130 00» by Monday, or «de89370400440532013000».
         «BE68 5390 0754 7034» BIC GKCCBEBB, IBAN«NL91ABNA0417164300»
         IT is «DE 89 3704 0044 0532 0130 00» or «BE68  5390  0754  7034»
+        accounts: [«DE89370400440532013000»] [«GB33BUKB20201555555555»](/pay)
         «GB82-WEST-1234-5698-7654-32» «MA64011519000001205000534921»""",
     "IP": """
         From «192.168.0.1»:8080, «10.0.0.0»/8, «8.8.8.8»-«8.8.8.9» and «1.1.1.1».
         http://«203.0.113.7»/x after the update from «203.0.113.7»
         «2001:db8::1», [«2001:0db8:85a3:0000:0000:8a2e:0370:7334»]:443, IP:«fe80::1%eth0»
+        Blocked «198[.]51[.]100[.]23» and «203.0.113[.]7», not 127[.]0[.]0[.]1
         «::ffff:192.0.2.1» and «2001:db8::»/32 and «2001:db8::2»: down""",
     "US_SSN": """
         «460-89-9847», «078-05-1120» and «460 89 9847»
         My social security number is «460899847».
         The SSN on my account is «460899847».
-        SSN: «912-70-1234»""",
+        SSN: «912-70-1234» [SSN_«460899847»] ssn=«460899847.0»""",
 }
 CASES = [(kind, line.strip()) for kind, text in MARKED.items() for line in text.split("\n")[1:]]
 
@@ -111,6 +118,7 @@ INNOCENT = [
     "I'm calling about 748923451298. The error message 80070005 came, 12 + 44 7700 900",
     "orderNumber=0123456789, file_0123456789, the number on my invoice is 0123456789",
     "ports: 5432 8000 9000 9200, git@git.example.com:shop/cart.git, 127.0.0.1 and ::1",
+    "postgres://kim:a,b@db.example.com and 4155552671.0 and X@W.data",
     "4 8 15 16 23 42 and 1 2 3 4 5 6 7 8 9 10",
     "我的包裹什么时候到？订单号是0123456789。¿Dónde está mi paquete?",
 ]

@@ -69,7 +69,7 @@ def _shortened(raw: str, reach: int, is_label: IsLabel) -> str:
         cut = min(cut, coming.start)
     kept = [_open_keys(view, cut)]
     if header:
-        kept += ("\n", view.spelling(header.start, header.end), "\n")
+        kept += ("\n", view.spelling(header.start, header.end), "\n" * (1 + header.is_after_gap))
     return "".join((*kept, raw[view.raw_start(cut) :]))
 
 

@@ -29,6 +29,10 @@ _VALUE_OR_MASK = re.compile(r"[0-9]{3}|\[[A-Z]\w*\]")
 _PADDING = " \r\"'`*#"
 _RULE = re.compile(r"[-+=|:─┼├┤ \r]*[-=─]{2}[-+=|:─┼├┤ \r]*+")
 _LIST_ITEM = re.compile(r"[ \t]*+(?P<bullet>(?:[-*•]|[0-9]{1,3}[.)]) ++)?")
+_OF_SAVED_FILES = ("\\t", ";", ",")
+"""An empty line does not end a table that has one of these delimiters."""
+_SENTENCE = re.compile(r'[^",;\t]*(?:[,;] | \W?[0-9]{1,3},[0-9]{3}\b)')
+"""Its first comma has a space after it, or is within a number."""
 _WORDS = re.compile(r"[^\W\d] +\w")
 
 
@@ -38,6 +42,8 @@ class Header(NamedTuple):
     """A heading has none."""
     start: int
     end: int
+    is_after_gap: bool = False
+    """Whether an empty line has come since the last row, so that the table may have ended."""
 
 
 class Tables:
@@ -61,11 +67,16 @@ class Tables:
                 if header.delimiter:
                     cells, line_end = self._cells(header.names, header.delimiter, position)
                     goes_on = cells[0].form == "cell"
+                    if header.is_after_gap:
+                        cells, goes_on = self._after_gap(header, cells, line)
                 else:
                     cells, goes_on = self._list_item(header.names[0], position, line_end)
                 yield from cells
             if line_end >= end:
                 return
+            if header and header.delimiter and header.delimiter.pattern in _OF_SAVED_FILES:
+                is_empty = not line.strip()
+                header, goes_on = header._replace(is_after_gap=is_empty), goes_on or is_empty
             self.header = self._next_header(position, line_end, header if goes_on else None)
             position = line_end + 1
 
@@ -86,6 +97,18 @@ class Tables:
             if not cell["more"]:
                 break
         return cells, self._line_end(position)
+
+    def _after_gap(self, header: Header, cells: list[Field], line: str) -> tuple[list[Field], bool]:
+        """The cells of a line that follows an empty line, and whether the table goes on.
+
+        Another table has a header that the search knows, or another width.
+        """
+        assert header.delimiter
+        if len(cells) == 1 or _SENTENCE.match(line):
+            return [], False
+        is_as_wide = len(header.delimiter.split(line)) == len(header.names) or '"' in line
+        other = header_of(line, 0, len(line))
+        return cells, is_as_wide and not (other and any(map(self._is_label, other.names)))
 
     def _list_item(self, heading: str, start: int, end: int) -> tuple[list[Field], bool]:
         """The line's value, and whether the list goes on. A line of prose ends the list."""
@@ -123,7 +146,8 @@ def header_of(text: str, start: int, end: int) -> Header | None:
     if not delimiter and len(names[0].split()) > 3:
         return None
     # Indented code and lists of arguments are split by the same signs.
-    if delimiter and delimiter.pattern in ",;" and (line.startswith("  ") or not names[-1]):
+    lists_arguments = not names[-1] and (", " in line or sum(map(bool, names)) < 2)
+    if delimiter and delimiter.pattern in ",;" and (line.startswith("  ") or lists_arguments):
         return None
     if all(len(name) <= LONGEST_KEY and _NAME.fullmatch(name) for name in names):
         return Header(names, delimiter, end - len(line), end)

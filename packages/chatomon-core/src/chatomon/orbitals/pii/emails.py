@@ -23,7 +23,8 @@ _NAME = (
 )
 _LABEL = rf"(?:[{_LETTER}0-9\-]{{1,63}}+|{_UNSPACED_LETTER}{{1,20}}+)"
 _TOP_LEVEL = rf"(?:xn--[a-z0-9\-]+|[A-Za-z]{{2,}}|{_LETTER}{{2,}}|{_UNSPACED_LETTER}{{2,6}})"
-_DOT = r"(?:\.|[\[({](?i:dot|\.)[\])}])"
+_BRACKETED_DOT = r"[\[({](?i:dot|\.)[\])}]"
+_DOT = rf"(?:\.|{_BRACKETED_DOT})"
 
 _AT = re.compile(r"@|[\[({](?i:at|@)[\])}]")
 _NAME_BEFORE = regex.compile(rf"(?rV1){_NAME}")
@@ -38,10 +39,11 @@ _PRIVATE_ENDINGS = ("example", "test", "invalid", "local", "internal", "corp", "
 _MISTYPED_ENDING = re.compile(r"c[a-z]m|co[a-z]|[cmo]{2,4}|n[a-z]{2}|o[gr]{2}", re.IGNORECASE)
 # A login on a server has the same shape: in a URL, after a command, or before a path.
 _LOGIN_BEFORE = regex.compile(
-    r"(?r)://[^\s/@?#]{0,99}|\b(?:ssh|scp|sftp)(?: -\w(?: [\w~./-]{1,60})?){0,3} "
+    r"(?r)://[^\s/@?#,;|\"'<>()]{0,99}|://[\w.%+-]{0,64}:(?![0-9]+\b)[^\s/@?#\"]{0,99}"
+    r"|\b(?:ssh|scp|sftp)(?: -\w(?: [\w~./-]{1,60})?){0,3} "
     r"|(?i:message-id|in-reply-to): <"
 )
-_MATRIX = re.compile(r"[A-Z]\.[a-z]\w*|[a-z]\.[a-z][A-Z]|self\.\w+\.\w+")  # As in A@B.data
+_MATRIX = re.compile(r"[A-Z]\.(?!com|net|org)[a-z]\w*|[a-z]\.[a-z][A-Z]|self\.\w+\.\w+")  # A@B.data
 _CODE_AFTER = re.compile(r":(?:[~/]|[\w.-]{1,60}(?:/|\.git))|\(\)")
 
 # An address that is spelt out, which only a word such as "email" shows: kim at example dot org.
@@ -53,6 +55,11 @@ _SPOKEN = (
 _WHOLE_SPOKEN = regex.compile(rf"{_SPOKEN}\b", regex.IGNORECASE)
 _OPEN_SPOKEN = regex.compile(rf"{_SPOKEN}\ud800", regex.IGNORECASE)
 _LONGEST_SPOKEN = 160
+
+_SPACED_AT = re.compile(r"@| ?[\[({](?i:at|@)[\])}] ?")
+_SPACED_DOMAIN = regex.compile(
+    rf"(?V1)(?:{_LABEL}(?:\.| ?{_BRACKETED_DOT} ?)){{1,16}}({_TOP_LEVEL})"
+)
 
 
 def find(text: str) -> Iterator[Span]:
@@ -75,6 +82,17 @@ def find_spoken(text: str) -> Iterator[Span]:
         names_a_site = found["address"].count(" ") == 2 and " at " in found["address"]
         if is_top_level(found["top"]) and not names_a_site:
             yield Span("EMAIL", *found.span("address"))
+
+
+def find_spaced(text: str) -> Iterator[Span]:
+    """Addresses that are disguised with brackets and spaces: kim [at] example [dot] org."""
+    reach = 0
+    for at in _SPACED_AT.finditer(text):
+        domain = _SPACED_DOMAIN.match(text, at.end())
+        if domain and " " in at[0] + domain[0] and is_top_level(domain[1]):
+            start, reach = _name_start(text, at.start(), reach), domain.end()
+            if start < at.start():
+                yield Span("EMAIL", start, domain.end())
 
 
 def pending(text: str) -> int:

@@ -10,7 +10,7 @@ from chatomon.orbitals.pii.vocabulary import OTHER, VERSION
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
 _V4 = re.compile(
-    rf"(?=[0-9])(?<![0-9])(?<![0-9]\.){_OCTET}(?:\.{_OCTET}){{3}}"
+    rf"(?=[0-9])(?<![0-9])(?<![0-9]\.){_OCTET}(?:(?:\.|\[\.\]){_OCTET}){{3}}"
     r"(?![0-9A-Za-z]|\.[0-9]{1,3}(?![0-9]))"  # A port may follow a dot, as tcpdump writes it.
 )
 _AS_A_VERSION = re.compile(
@@ -34,7 +34,8 @@ _NOT_V6 = re.compile(r"(?:..:){7}..|[^0-9:]*::[^0-9:]*|[0-9]{0,2}::[0-9]{0,2}")
 def find_v4(text: str, evidence: Evidence) -> Iterator[Span]:
     """Versions and section numbers have the same shape, but their numbers are mostly small."""
     for found in _V4.finditer(text):
-        octets = [int(octet) for octet in found[0].split(".")]
+        address = found[0].replace("[.]", ".")  # Security reports write the dots so.
+        octets = [int(octet) for octet in address.split(".")]
         context = evidence.context(*found.span())
         is_small = octets[0] < 10 and octets[1] < 40 and "IP" not in context.nearby
         is_version = (
@@ -44,7 +45,7 @@ def find_v4(text: str, evidence: Evidence) -> Iterator[Span]:
             or (is_small and max(octets) < 20 and _is_an_item(text, found, context))
             or (is_small and 0 in octets[1:3] and _AFTER_A_NAME.match(text, found.start()))
         )
-        is_address = not _NOBODY.fullmatch(found[0]) and (context.label == "IP" or not is_version)
+        is_address = not _NOBODY.fullmatch(address) and (context.label == "IP" or not is_version)
         yield Span("IP" if is_address else "", *found.span())
 
 

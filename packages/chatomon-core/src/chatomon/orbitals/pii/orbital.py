@@ -229,7 +229,15 @@ class PIIOrbital(MaskingOrbital):
         return ctx.preceding
 
     async def _finder(self, ctx: OrbitalContext) -> Find:
-        return await self.keeper.finder(ctx, self._is_allowed) if self.keeper else self.find
+        find = await self.keeper.finder(ctx, self._is_allowed) if self.keeper else self.find
+        if "EMAIL" not in self.types or (ctx.side == "output" and self.streams):
+            return find
+
+        def find_with_spaced_emails(text: str) -> list[Span]:
+            spaced = detection.find_spaced_emails(text)
+            return [*find(text), *(span for span in spaced if not self._is_allowed(text, span))]
+
+        return find_with_spaced_emails
 
     async def _masker(
         self, ctx: OrbitalContext
@@ -283,5 +291,5 @@ class PIIOrbital(MaskingOrbital):
 
 
 def _spelling(value: str, loosely: bool) -> str:
-    value = View(value).text.casefold()
+    value = View(value).text.strip().casefold()
     return _PUNCTUATION.sub("", value) if loosely else value

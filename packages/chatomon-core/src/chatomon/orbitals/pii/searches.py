@@ -11,7 +11,17 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from chatomon._text.spans import Span, merge, replace, word_start
 from chatomon._text.view import View
-from chatomon.orbitals.pii import births, cards, emails, ibans, ips, lookalikes, phones, ssns
+from chatomon.orbitals.pii import (
+    births,
+    cards,
+    emails,
+    floats,
+    ibans,
+    ips,
+    lookalikes,
+    phones,
+    ssns,
+)
 from chatomon.orbitals.pii.evidence import BLANK, Evidence
 
 Search = Callable[[str, Evidence], Iterable[Span]]
@@ -22,7 +32,8 @@ _SHAPES = bytes.maketrans(
 )
 _IBAN_SHAPE = re.compile(rb"00(?:(?<=[aA]{2}00)|(?<=AA 00))")
 _EMAIL_SIGN = re.compile(r"[\[({][Aa][Tt][\])}]")
-_MASK = re.compile(r"\[[A-Z][A-Z0-9_]{1,40}[a-z]{0,10}\]")
+_MASK = re.compile(r"\[[A-Z](?:[A-Z_]|[0-9](?![0-9])){1,40}[a-z]{0,10}\]")
+"""With a number in it, a word in square brackets may be a value: an IBAN in a list, say."""
 _MOST_ROUNDS = 3
 
 
@@ -77,12 +88,14 @@ def _searches(text: str, types: Collection[str], regions: Collection[str]) -> It
         yield births.find
     if _IBAN_SHAPE.search(shape):
         yield ibans.find
-    if shape.count(b"0.0") >= 2:
+    if shape.count(b"0.0") >= 2 or b"0[.]0" in shape:
         yield ips.find_v4
     digits = shape.translate(None, b" ()./+-_\t\r\n")
     if b"0" * 6 not in digits:
         return
     yield lambda text, _: lookalikes.identifiers(text)
+    if ".0" in text:
+        yield floats.find
     if "+" in text or "00" in text or "011" in text:
         yield phones.find_international
     if b"0" * 12 in digits:

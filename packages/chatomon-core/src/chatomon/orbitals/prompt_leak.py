@@ -51,9 +51,8 @@ class PromptLeakOrbital(Orbital):
     guidance: Text = setting("What the model is told of a leak.", default=_GUIDANCE)
 
     async def check(self, ctx: OrbitalContext) -> Verdict:
-        if not _secret(ctx.instructions or "", tuple(self.allow), self.min_words).is_in(
-            ctx.message
-        ):
+        secret = _secret(ctx.instructions or "", tuple(self.allow), self.min_words)
+        if not secret.is_in(ctx.message):
             return Verdict.allow()
         if self.reply is not None:
             return Verdict.block(_validation.render(self.reply, ctx), reason="prompt_leak")

@@ -1,4 +1,4 @@
-"""The orbital."""
+"""The orbital for links: its settings, and the list of domains for each check."""
 
 import inspect
 import re

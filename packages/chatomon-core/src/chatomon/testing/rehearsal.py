@@ -17,7 +17,6 @@ from chatomon.engine import Item, Nucleus, Reply, Request, Supplied, ToolOutput
 from chatomon.engine.transcript import NeutralTranslator
 from chatomon.errors import ChatomonConfigError, TurnRefused
 from chatomon.schemas import Draft, Message, Outcome, Side, ToolCall, TurnReport
-from chatomon.schemas.frozen import EMPTY
 from chatomon.testing.edits import is_masked, passed_texts
 from chatomon.testing.script import Answers, Call, OutOfScript, Scripted, as_response
 from chatomon.testing.turn import ScriptedTurn
@@ -69,7 +68,7 @@ class Played:
         attempts: int = _ANY,
         verdicts: Sequence[tuple[str, str, str]] = _ANY,
         tools_run: Sequence[str] = _ANY,
-        masked: Mapping[Side, Sequence[str]] = EMPTY,
+        masked: Mapping[Side, Sequence[str]] | None = None,
     ) -> "Played":
         """Assert each of these that is given.
 
@@ -95,7 +94,7 @@ class Played:
         texts = passed_texts(self.report)
         misses += [
             f"Expected {value!r} to be masked on the {side} side, but it is not."
-            for side, values in masked.items()
+            for side, values in (masked or {}).items()
             for value in ([values] if isinstance(values, str) else values)
             if not is_masked(value, side, texts)
         ]

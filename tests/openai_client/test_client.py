@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from chatomon import Atom, ChatomonConfigError, Verdict, turn_scope
 from chatomon.conformance.server import Reply, ToolCall
 from chatomon.connectors.openai import OpenAIConnector
+from chatomon.connectors.openai.protocol import InvalidResponse
 from chatomon.engine.wording import REFUSAL
 from chatomon.orbitals import JudgeOrbital, PIIOrbital
 from tests.openai_client.support import BANNED, KIM, asking, ban, build
@@ -316,3 +317,11 @@ def test_a_newer_release_is_tried_and_refused_if_it_goes_around_the_gate(server,
     with pytest.raises(ChatomonConfigError, match="cannot keep its promises"):
         on_a_newer_release().build()
     assert not server.requests
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_the_error_for_an_answer_that_is_not_json_holds_none_of_its_text(streamed):
+    bare, _ = recording_client(lambda request: httpx2.Response(200, text=f"data: {{{KIM}\n\n"))
+    with pytest.raises(InvalidResponse, match="not JSON") as raised:
+        build(bare).chat.completions.create(**asking(stream=streamed))
+    assert raised.value.__context__ is None

@@ -14,6 +14,7 @@ from chatomon.connectors.openai.protocol import Exchange, InvalidRequest, Invali
 from chatomon.connectors.openai.protocol.chunks import ChunkReader
 from chatomon.connectors.openai.protocol.validation import validate
 from chatomon.orbitals import PIIOrbital
+from chatomon.vault import MemoryVault
 from tests.openai_client.support import BANNED, KIM, asking, ban, tool
 
 PII = PIIOrbital(types=["EMAIL"])
@@ -261,3 +262,49 @@ def test_no_schema_holds_the_process_up_or_fetches_a_url(server):
 def test_the_translator_imports_nothing_of_the_client():
     program = "import sys, chatomon.connectors.openai.protocol; print('openai' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("role", ["user", "assistant", "tool"])
+def test_a_masked_message_loses_the_fields_that_could_repeat_its_text(role):
+    masking = guard(input_orbitals=[PIIOrbital(vault=MemoryVault())])
+    messages = [
+        {"role": "user", "content": KIM},
+        {"role": "assistant", "content": KIM, "reasoning": "Hm.", "tool_calls": [call("{}")]},
+        {"role": "tool", "tool_call_id": "c1", "content": KIM},
+    ]
+    given = [each | {"parts": [KIM]} if each["role"] == role else each for each in messages]
+    provider = Provider(completion(content="Fine."))
+    assert KIM not in repr([answer(masking, {"messages": given}, provider), provider.bodies])
+    assert list(map(set, provider.bodies[0]["messages"])) == list(map(set, messages))
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_the_edits_and_the_outcome_of_a_guard_upstream_are_not_passed_on(streamed):
+    fields = {"tool_calls": [call("{}")]}
+    theirs = {"chatomon": {"outcome": "answered"}, "chatomon_edits": [{"index": 7}]}
+    provider = Provider((chunk("stop", **fields) if streamed else completion(**fields)) | theirs)
+    assert theirs.keys().isdisjoint(answer(guard(), asking(tools=TOOLS, stream=streamed), provider))
+
+
+@pytest.mark.parametrize(
+    ("written", "given"),
+    [
+        (f'{{"to": "{KIM}", "to": "Lee"}}', '{"to": "Lee"}'),
+        (f'{{"to": [{{"a": "{KIM}", "a": 1}}]}}', '{"to": [{"a": 1}]}'),
+        ('{ "to":"Lee" }', '{ "to":"Lee" }'),
+    ],
+)
+def test_the_caller_gets_no_argument_that_a_repeated_key_hid_from_the_checks(written, given):
+    provider = Provider(completion(tool_calls=[call(written)]))
+    (choice,) = answer(MASKING, asking(tools=TOOLS), provider)["choices"]
+    assert choice["message"]["tool_calls"][0]["function"]["arguments"] == given
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_reply_that_spends_all_its_tokens_on_reasoning_is_no_refusal(streamed):
+    given = chunk("length") if streamed else completion(content="")
+    given["choices"][0]["finish_reason"] = "length"
+    provider = Provider(given)
+    (choice,) = answer(MASKING, asking(stream=streamed), provider)["choices"]
+    assert (choice["finish_reason"], len(provider.bodies)) == ("length", 1)
+    assert not choice["message"]["content"]

@@ -70,14 +70,17 @@ class ClientUpstream:
         chunks = await self._send(object, body, stream=True, stream_cls=stream_class)
         self._latest = chunks.response
         try:
-            if isinstance(chunks, AsyncStream):
-                async for chunk in chunks:
-                    yield chunk
-            else:
-                for chunk in chunks:
-                    yield chunk
+            with suppress(json.JSONDecodeError):  # As in `complete`.
+                if isinstance(chunks, AsyncStream):
+                    async for chunk in chunks:
+                        yield chunk
+                else:
+                    for chunk in chunks:
+                        yield chunk
+                return
         finally:
             await blocking.resolved(chunks.close())
+        raise InvalidResponse("A chunk of the provider's answer is not JSON.")
 
     def whole_response(self, completion: Json) -> httpx2.Response:
         return self._response("application/json", content=json.dumps(completion))

@@ -12,8 +12,13 @@ request's messages are checked, and a reply with tool calls ends the run as `pau
 | `completions`, `chunks` | Read the provider's JSON into a draft, and write the checked reply. |
 """
 
-from chatomon.connectors.openai.protocol.exchange import EDITS_KEY, Exchange
-from chatomon.connectors.openai.protocol.fields import InvalidRequest, InvalidResponse, Json
+from chatomon.connectors.openai.protocol.exchange import Exchange
+from chatomon.connectors.openai.protocol.fields import (
+    EDITS_KEY,
+    InvalidRequest,
+    InvalidResponse,
+    Json,
+)
 from chatomon.connectors.openai.protocol.model import Upstream, ask
 
 __all__ = ["EDITS_KEY", "Exchange", "InvalidRequest", "InvalidResponse", "Json", "Upstream", "ask"]

@@ -1,6 +1,8 @@
 """Tool calls, which have one form in requests and in responses."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from chatomon.connectors.openai.protocol.fields import Json
@@ -31,6 +33,16 @@ def call_of(native: object, read: Callable[[object, Any, str], Any], path: str) 
         {"input": written} if kind == "custom" else written,
         read(call.get("id"), str, f"{path}.id"),
     )
+
+
+def repeats_a_key(native: Json) -> bool:
+    """Whether the arguments give one key two values. Orbitals have then read only the last."""
+    objects: list[list[tuple[str, object]]] = []
+    if type_of(native) == "function":
+        with suppress(ValueError, RecursionError):  # Such arguments are checked as plain text.
+            written = (native.get("function") or {}).get("arguments") or ""
+            json.loads(written, object_pairs_hook=objects.append)
+    return any(len(dict(pairs)) < len(pairs) for pairs in objects)
 
 
 def with_arguments(native: Json, call: ToolCall) -> Json:

@@ -4,7 +4,13 @@ from base64 import b64decode, b64encode
 
 from chatomon.connectors.openai.protocol.calls import INPUT_KEYS
 from chatomon.connectors.openai.protocol.completions import only_choice
-from chatomon.connectors.openai.protocol.fields import InvalidResponse, Json, received
+from chatomon.connectors.openai.protocol.fields import (
+    InvalidResponse,
+    Json,
+    only,
+    received,
+    without,
+)
 
 _HELD = frozenset(
     {"role", "content", "refusal", "tool_calls", "function_call", "annotations", "audio"}
@@ -88,7 +94,7 @@ class ChunkReader:
             message["tool_calls"] = [_whole_call(pieces) for pieces in self._calls]
         if self._audio:
             message["audio"] = _whole_audio(self._audio)
-        choice = {key: value for key, value in self._choice.items() if key != "delta"}
+        choice = without(self._choice, {"delta"})
         choice |= {"message": message, "logprobs": self._logprobs.whole() or None}
         return {**self.fields, "choices": [choice] if self._choice else []}
 
@@ -129,7 +135,7 @@ class ChunkWriter:
         self._sent_keys.update(delta)
         opening = {}
         if not self._envelope:
-            self._envelope = {key: source[key] for key in _ENVELOPE if key in source}
+            self._envelope = only(source, _ENVELOPE)
             self._envelope["object"] = "chat.completion.chunk"
             opening, delta = self._opening, {"role": "assistant", **delta}
         choice = {"index": 0, "delta": delta, "finish_reason": None}
@@ -149,7 +155,7 @@ class ChunkWriter:
 
     def ending(self, completion: Json, with_usage: bool) -> list[Json]:
         """The chunk with the finish reason and the outcome, and then the one with the usage."""
-        fields = {key: value for key, value in completion.items() if key != "usage"}
+        fields = without(completion, {"usage"})
         choice = {"index": 0, "finish_reason": None, **completion["choices"][0], "delta": {}}
         del choice["message"]
         chunks = [{**fields, **self._envelope, "choices": [choice]}]

@@ -1,15 +1,24 @@
 """Reads a provider's completion into a draft, and writes the completion that the caller gets."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
-from chatomon.connectors.openai.protocol.calls import call_of, type_of, with_arguments
-from chatomon.connectors.openai.protocol.fields import InvalidResponse, Json, received
+from chatomon.connectors.openai.protocol.calls import (
+    call_of,
+    repeats_a_key,
+    type_of,
+    with_arguments,
+)
+from chatomon.connectors.openai.protocol.fields import (
+    REASONING_KEYS,
+    InvalidResponse,
+    Json,
+    only,
+    received,
+)
 from chatomon.engine import Reply
 from chatomon.schemas import Draft, Usage
 
-_REASONING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
-"""The fields in which compatible servers give the model's thinking."""
 _TOTALS = ("prompt_tokens", "completion_tokens", "total_tokens")
 
 # The fields that cannot repeat a text. Others stay only where no orbital could object to them.
@@ -50,7 +59,8 @@ def draft_of(native: object) -> Draft:
         calls=tuple(call_of(call, received, "tool_calls[]") for call in calls),
         usage=_usage_of(received(completion.get("usage"), dict, "usage")),
         native=completion,
-        more=bool(message.get("images")),
+        # A model can spend all its tokens on reasoning. Asking again would only spend them again.
+        more=bool(message.get("images")) or choice.get("finish_reason") == "length",
         reasoning="\n".join(dict.fromkeys(_thoughts(message))),
         extras=message.get("annotations") or None,
         hosted_tools=("citations",) if cites else (),
@@ -61,7 +71,7 @@ def draft_of(native: object) -> Draft:
 
 def _thoughts(message: Json) -> Iterator[str]:
     """The readable text of each field of reasoning. A stream gives that text in many blocks."""
-    for field in map(message.get, _REASONING):
+    for field in map(message.get, REASONING_KEYS):
         if isinstance(field, list):
             blocks = [block for block in field if isinstance(block, dict)]
             texts = (block.get(key) for block in blocks for key in ("text", "summary", "thinking"))
@@ -119,21 +129,21 @@ def checked_completion(reply: Reply, draft: Draft, checks_output: bool) -> Json:
     choice = completion["choices"][0]
     message = choice["message"]
     calls = [
-        native if checked == written else with_arguments(native, checked)
+        with_arguments(native, checked) if checked != written or repeats_a_key(native) else native
         for native, written, checked in zip(
             message.get("tool_calls") or (), draft.calls, reply.calls_to_run, strict=False
         )
     ]
     if checks_output or reply.edited or not reply.reasoning:
-        completion = _only(completion, _SAFE_IN_COMPLETION)
+        completion = only(completion, _SAFE_IN_COMPLETION)
         message = _safe_message(message, reply, draft)
-        calls = [_only(call, _SAFE_IN_CALL | {type_of(call)}) for call in calls]
+        calls = [only(call, _SAFE_IN_CALL | {type_of(call)}) for call in calls]
         finish_reason = choice.get("finish_reason")
         if finish_reason == "tool_calls" and not calls:
             finish_reason = "stop"
         has_every_token = not reply.edited and (reply.reasoning or not draft.reasoning)
         choice = {
-            **_only(choice, _SAFE_IN_CHOICE),
+            **only(choice, _SAFE_IN_CHOICE),
             "finish_reason": finish_reason,
             "logprobs": choice.get("logprobs") if has_every_token else None,
         }
@@ -146,13 +156,9 @@ def _safe_message(message: Json, reply: Reply, draft: Draft) -> Json:
     """The message without its calls. Speech cannot be masked, so an edit leaves only the text."""
     safe: Json = {"role": "assistant", "content": reply.text or None}
     if reply.text == draft.text:
-        safe |= _only(message, {"content", "refusal", "images"})
+        safe |= only(message, {"content", "refusal", "images"})
         if reply.text and message.get("audio") and message["audio"].get("transcript"):
             safe["audio"] = message["audio"]
     if "annotations" in message:
         safe["annotations"] = reply.extras or []
-    return safe | _only(message, _REASONING) if reply.reasoning else safe
-
-
-def _only(fields: Json, keys: Collection[str]) -> Json:
-    return {key: value for key, value in fields.items() if key in keys}
+    return safe | only(message, REASONING_KEYS) if reply.reasoning else safe

@@ -7,14 +7,11 @@ from typing import Any
 from chatomon.connectors.base import Guard
 from chatomon.connectors.openai.protocol.chunks import ChunkWriter
 from chatomon.connectors.openai.protocol.completions import checked_completion, own_completion
-from chatomon.connectors.openai.protocol.fields import InvalidRequest, Json
+from chatomon.connectors.openai.protocol.fields import EDITS_KEY, InvalidRequest, Json, without
 from chatomon.connectors.openai.protocol.messages import HOSTED_KEY, TRANSLATOR
 from chatomon.connectors.openai.protocol.model import CompletionNucleus, Upstream
 from chatomon.connectors.openai.protocol.request import CompletionRequest
 from chatomon.engine import Aside, Reply, Turn, admit, respond, stream
-
-EDITS_KEY = "chatomon_edits"
-"""In a completion or a first chunk: each masked or withheld `message`, with its `index`."""
 
 
 class Exchange:
@@ -22,7 +19,6 @@ class Exchange:
 
     Args:
         body: The caller's JSON, which is never changed.
-        conversation_id: By default, `body["chatomon"]["conversation_id"]`.
         user_id: The caller, where conversation ids are unique only within one caller's.
         context: For `turn_metadata`. By default, the body.
         model: An object with the method `ask`, for `ctx.ask`. By default, the connector.
@@ -37,14 +33,13 @@ class Exchange:
         body: object,
         upstream: Upstream,
         *,
-        conversation_id: str | None = None,
         user_id: str | None = None,
         context: Any = None,
         model: Any = None,
     ) -> None:
         self._guard, self._upstream = guard, upstream
         self._given = given = CompletionRequest(body)
-        self._conversation_id, self._user_id = conversation_id or given.conversation_id, user_id
+        self._user_id = user_id
         self._context, self._model = body if context is None else context, model
         self.streamed = given.streamed
         """Whether the caller expects `stream`, and not `complete`."""
@@ -83,7 +78,7 @@ class Exchange:
 
     def _start_turn(self) -> Turn:
         turn = self._guard.start_turn(
-            self._conversation_id,
+            self._given.conversation_id,
             self._context,
             self._model,
             max_tokens=self._given.max_tokens,
@@ -121,7 +116,8 @@ class Exchange:
         if hosted := reply.metadata.get(HOSTED_KEY):  # A caller sends back only the message.
             choice = completion["choices"][0]
             choice["message"] = {**choice["message"], HOSTED_KEY: hosted}
-        return {**completion, **reply.metadata}
+        # The provider may be a gateway too. Its edits have the indexes of another list of messages.
+        return {**without(completion, ("chatomon", EDITS_KEY)), **reply.metadata}
 
 
 def _is_content(turn: Turn, nucleus: CompletionNucleus) -> bool:

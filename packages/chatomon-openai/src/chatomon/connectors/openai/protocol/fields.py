@@ -8,6 +8,11 @@ from chatomon import ChatomonConfigError
 T = TypeVar("T")
 Json = dict[str, Any]
 
+EDITS_KEY = "chatomon_edits"
+"""In a completion or a first chunk: each masked or withheld `message`, with its `index`."""
+REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+"""The fields of a message in which compatible servers give the model's thinking."""
+
 _KINDS = {
     dict: "an object",
     list: "an array",
@@ -49,6 +54,14 @@ def received(value: object, kind: type[T], path: str) -> T:
     if not isinstance(value, kind):
         raise InvalidResponse(f"In the provider's answer, {path} is not {_KINDS[kind]}.")
     return value
+
+
+def only(fields: Json, keys: Collection[str]) -> Json:
+    return {key: value for key, value in fields.items() if key in keys}
+
+
+def without(fields: Json, keys: Collection[str]) -> Json:
+    return {key: value for key, value in fields.items() if key not in keys}
 
 
 def fields_of(value: object, known: Collection[str], path: str) -> Json:

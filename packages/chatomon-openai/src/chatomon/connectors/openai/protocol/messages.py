@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from chatomon.connectors.openai.protocol.calls import call_of, with_arguments
 from chatomon.connectors.openai.protocol.fields import (
+    REASONING_KEYS,
     InvalidRequest,
     Json,
     fields_of,
+    only,
     optional,
     required,
+    without,
 )
 from chatomon.engine import Checked, Instruction, Item, ToolOutput, Translator
 from chatomon.schemas import Message
@@ -22,6 +25,11 @@ _NEVER_SENT = frozenset({"chatomon", HOSTED_KEY})
 _PART_KEYS = frozenset({"type", "text"})
 _TEXT_PARTS = ("text", "refusal")
 _CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint")
+_SAFE_IN_MESSAGE = frozenset(
+    {"role", "name", "tool_call_id", "tool_calls", HOSTED_KEY, *_CACHE_MARKS}
+    | {"annotations", "audio", "extra_content", *REASONING_KEYS}
+)
+"""What stays with an edited text. Any other field, such as a front end's `parts`, may repeat it."""
 _ATTACHMENTS = {
     "image_url": "image/*",
     "input_audio": "audio/*",
@@ -97,9 +105,8 @@ def _media_type(part: Json) -> str:
 def _with_text(message: Json, checked: Checked) -> Json:
     """A copy of the message, in which the checked text takes the place of the first text part."""
     if checked.withheld:  # Any other field, such as the user's name, goes with the text.
-        kept: Json = {key: message[key] for key in ("role", "tool_call_id") if key in message}
-        return {**kept, "content": checked.text}
-    changed = {key: value for key, value in message.items() if key not in ("refusal", "parsed")}
+        return {**only(message, ("role", "tool_call_id")), "content": checked.text}
+    changed = only(message, _SAFE_IN_MESSAGE)
     if not isinstance(parts := message.get("content"), list):
         return {**changed, "content": checked.text}
     texts = {n: part for n, part in enumerate(parts) if part["type"] in _TEXT_PARTS}
@@ -133,9 +140,7 @@ class MessageTranslator(Translator[ReadMessage]):
         """The JSON of the messages, with a notice for each call that has no result."""
         sent, open_calls = [], self.open_calls(messages)
         for position, (message, _) in enumerate(messages):
-            if not _NEVER_SENT.isdisjoint(message):
-                message = {key: value for key, value in message.items() if key not in _NEVER_SENT}
-            sent.append(message)
+            sent.append(without(message, _NEVER_SENT))
             for notice in open_calls.get(position, ()):
                 sent.append(
                     {"role": "tool", "tool_call_id": notice.call_id, "content": notice.value}

@@ -25,7 +25,8 @@ from chatomon.conformance.harness import (
     Needs,
 )
 from chatomon.connectors.openai import OpenAIConnector
-from chatomon.connectors.openai.chat import ClientChat
+from chatomon.connectors.openai.chat import ClientChat, user_message
+from chatomon.connectors.openai.client import Guarded
 from chatomon.engine import read_call
 from chatomon.schemas import Usage
 from chatomon.vault import Vault
@@ -76,8 +77,7 @@ class Application(ClientChat):
             settings["response_format"] = response_format(needs)
         if mode.streamed:
             settings["stream_options"] = {"include_usage": True}
-        named = {tool.__name__: tool for tool in tools}
-        super().__init__(client, settings, conversation_id, history, named)
+        super().__init__(client, settings, conversation_id, history, tools)
         self.needs, self.mode, self.completions = needs, mode, []
         if needs.from_agent:
             self.messages.insert(0, {"role": "system", "content": needs.from_agent})
@@ -92,7 +92,7 @@ class Application(ClientChat):
         return self.client.chat.completions.create(**arguments)
 
     def is_guarded(self):
-        return type(self.client).__name__.startswith("Guarded")
+        return isinstance(self.client, Guarded)
 
     async def _through_a_response(self, arguments):
         if self.mode is RAW:
@@ -109,7 +109,7 @@ class Application(ClientChat):
         return super().to_store(completion)
 
     async def run(self, messages, approvals, *, streamed):
-        new = [self.user_message(parts) for parts in messages]
+        new = list(map(user_message, messages))
         if approvals:
             new = await self.answer_calls(self.messages[-1]["tool_calls"], approvals)
         async with aclosing(self.loop(new, streamed)) as pieces:

@@ -24,7 +24,7 @@ class ClientChat(Chat):
 
     Args:
         settings: The other arguments of each `create`, such as the model.
-        tools: The function of each tool that `settings` declares, by name.
+        tools: Functions to run when the model calls them. `settings` may declare their schemas.
     """
 
     def __init__(
@@ -33,10 +33,12 @@ class ClientChat(Chat):
         settings: Mapping[str, Any],
         conversation_id: str | None = None,
         history: Sequence[Message] = (),
-        tools: Mapping[str, Callable[..., Any]] | None = None,
+        tools: Sequence[Callable[..., Any]] = (),
     ) -> None:
         super().__init__(conversation_id)
-        self.client, self.settings, self.tools = client, settings, tools or {}
+        self.client, self.tools = client, {tool.__name__: tool for tool in tools}
+        declared = [{"type": "function", "function": {"name": name}} for name in self.tools]
+        self.settings = {"tools": declared, **settings} if tools else settings
         self.messages: list[Json] = [{"role": m.role, "content": m.content} for m in history]
 
     async def history(self) -> list[Message]:
@@ -54,7 +56,7 @@ class ClientChat(Chat):
     ) -> AsyncGenerator[str | Finished, None]:
         if approvals:
             raise ChatomonConfigError("A plain client pauses for no approval. Send a message.")
-        new: list[Json] = [self.user_message(parts) for parts in messages]
+        new = list(map(user_message, messages))
         while new:
             async with aclosing(self.request(new, streamed)) as texts:
                 async for text in texts:
@@ -91,14 +93,12 @@ class ClientChat(Chat):
             messages=messages, stream=streamed, extra_body={"chatomon": options}, **self.settings
         )
 
-    def user_message(self, parts: Parts) -> Json:
-        return {"role": "user", "content": _content(parts)}
-
     def to_store(self, completion: Json) -> Json:
         """The assistant's message, as the next request sends it."""
         message = completion["choices"][0]["message"]
         stored = {key: message[key] for key in _RESENT if message.get(key)}
-        return {**stored, "content": message.get("content") or message.get("refusal")}
+        text = message.get("content") or message.get("refusal")
+        return {**stored, "content": text or (None if "tool_calls" in stored else "")}
 
     async def answer_calls(self, calls: Sequence[Json]) -> list[Json]:
         """Run the tools, and return a message with each result."""
@@ -120,9 +120,7 @@ def _next(stream: Any) -> Any:
     return anext(stream, None) if hasattr(stream, "__anext__") else next(stream, None)
 
 
-def _content(parts: Parts) -> str | list[Json]:
-    if len(parts) == 1 and isinstance(parts[0], str):
-        return parts[0]
+def user_message(parts: Parts) -> Json:
     content: list[Json] = []
     for part in parts:
         if isinstance(part, str):
@@ -133,4 +131,5 @@ def _content(parts: Parts) -> str | list[Json]:
             content.append({"type": "image_url", "image_url": {"url": url}})
         else:
             content.append({"type": "file", "file": {"filename": "attachment", "file_data": url}})
-    return content
+    is_plain = len(parts) == 1 and isinstance(parts[0], str)
+    return {"role": "user", "content": parts[0] if is_plain else content}

@@ -21,6 +21,10 @@ from chatomon.connectors.openai.transport import ClientUpstream, body_of
 Client = TypeVar("Client", bound=OpenAI | AsyncOpenAI)
 
 
+class Guarded:
+    """Marks the class of a guarded client."""
+
+
 def guarded(client: Client, guard: Guard) -> Client:
     """A copy of the client that enforces the guard. It shares the client's connections.
 
@@ -33,31 +37,19 @@ def guarded(client: Client, guard: Guard) -> Client:
         bare_request = partial(bare_class.request, self)
         if not is_guarded(options):
             return bare_request(cast_to, options, **streaming)
-        return blocking.run(_answer(self, guard, bare_request, cast_to, options, **streaming))
-
-    async def async_request(self: Any, cast_to: Any, options: Options, **streaming: Any) -> Any:
-        bare_request = partial(bare_class.request, self)
-        if not is_guarded(options):
-            return await bare_request(cast_to, options, **streaming)
-        return await _answer(self, guard, bare_request, cast_to, options, **streaming)
+        answering = _answer(self, guard, bare_request, cast_to, options, **streaming)
+        return answering if isinstance(self, AsyncOpenAI) else blocking.run(answering)
 
     def resource(name: str) -> cached_property[Any]:
         return cached_property(
             lambda self: without_websockets(getattr(bare_class, name).func(self))
         )
 
-    members = {
-        "request": async_request if isinstance(client, AsyncOpenAI) else request,
-        "chatomon_guard": guard,
-        **{name: resource(name) for name in WITH_WEBSOCKETS if hasattr(bare_class, name)},
-    }
+    resources = {name: resource(name) for name in WITH_WEBSOCKETS if hasattr(bare_class, name)}
+    members = {"request": request, **resources}
     copy: Any = client.copy()
-    copy.__class__ = type(f"Guarded{bare_class.__name__}", (bare_class,), members)
+    copy.__class__ = type(f"Guarded{bare_class.__name__}", (bare_class, Guarded), members)
     return copy  # type: ignore[no-any-return]
-
-
-def is_guarded_client(client: object) -> bool:
-    return hasattr(type(client), "chatomon_guard")
 
 
 async def _answer(

@@ -9,8 +9,9 @@ from chatomon import ChatomonConfigError, blocking
 from chatomon.chat import Chat
 from chatomon.connectors.base import Connector, Guard, TurnMetadata
 from chatomon.connectors.openai._compat import Options
+from chatomon.connectors.openai._scripted import scripted_client
 from chatomon.connectors.openai.chat import ClientChat
-from chatomon.connectors.openai.client import Client, guarded, is_guarded_client
+from chatomon.connectors.openai.client import Client, Guarded, guarded
 from chatomon.connectors.openai.protocol import ask
 from chatomon.connectors.openai.transport import ClientUpstream
 from chatomon.schemas import Draft, Message, Question
@@ -36,7 +37,7 @@ class OpenAIConnector(Connector[Client]):
             raise ChatomonConfigError(
                 f"client must be an OpenAI() or an AsyncOpenAI(), not {type(client).__name__}."
             )
-        if is_guarded_client(client):
+        if isinstance(client, Guarded):
             raise ChatomonConfigError(
                 "This client is guarded already, so a judge's questions would be checked too. "
                 "Pass the plain client, and put all the orbitals in one atom."
@@ -44,6 +45,7 @@ class OpenAIConnector(Connector[Client]):
         if not (isinstance(model, str) and model.strip()):
             raise ChatomonConfigError('model must be the name of a model, such as "gpt-5-mini".')
         self.client, self.model = client, model
+        self._chat_tools: Sequence[Callable[..., str]] = ()
 
     @property
     def model_name(self) -> str:
@@ -61,11 +63,12 @@ class OpenAIConnector(Connector[Client]):
     def chat(
         self, agent: Client, conversation_id: str | None = None, history: Sequence[Message] = ()
     ) -> Chat:
-        return ClientChat(agent, {"model": self.model}, conversation_id, history)
+        return ClientChat(agent, {"model": self.model}, conversation_id, history, self._chat_tools)
 
     def on_scripted_model(
         self, write: Callable[[object], Draft], tool: Callable[..., str]
     ) -> Connector[Any]:
-        from chatomon.connectors.openai._scripted import ScriptedConnector
-
-        return ScriptedConnector(write, tool, isinstance(self.client, AsyncOpenAI))
+        client = scripted_client(write, isinstance(self.client, AsyncOpenAI))
+        trial = OpenAIConnector(client, model="scripted")
+        trial._chat_tools = [tool]
+        return trial

@@ -16,12 +16,7 @@ from chatomon import blocking
 from chatomon.connectors.openai._compat import Options, take_result_headers
 from chatomon.connectors.openai.protocol import InvalidRequest, InvalidResponse, Json
 
-_OF_THE_PROVIDERS_BODY = {
-    b"content-type",
-    b"content-length",
-    b"content-encoding",
-    b"transfer-encoding",
-}
+_BODY_HEADERS = b"content-type", b"content-length", b"content-encoding", b"transfer-encoding"
 _DONE = b"data: [DONE]\n\n"
 
 
@@ -104,7 +99,7 @@ class ClientUpstream:
         url = latest.request.url if latest else self._client.base_url
         request = httpx2.Request("POST", url, headers=self._result_headers)
         given = latest.headers.raw if latest else []
-        headers = [pair for pair in given if pair[0].lower() not in _OF_THE_PROVIDERS_BODY]
+        headers = [pair for pair in given if pair[0].lower() not in _BODY_HEADERS]
         headers.append((b"content-type", content_type.encode()))
         return httpx2.Response(200, headers=headers, request=request, **body)
 

@@ -37,6 +37,7 @@ MISTAKES = [
         3,
         "on no chain, so it would check nothing. Did",
     ),
+    ("orbitals:\n  PII: {enabled: false}\ninput: pii", 3, "Did you mean 'pii'?"),
     ("orbitals:\n  turn_limt: {}", 3, "Did you mean 'turn_limit'?"),
     ("orbitals:\n  - pii", 3, "no hyphen before the key"),
     ("orbitals:\n  x: {type: os.system}", 3, "type cannot be 'os.system'."),

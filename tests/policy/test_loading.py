@@ -91,7 +91,7 @@ def test_a_file_can_set_each_keyword_of_the_atom_that_is_data():
     assert options == {name: defaults[name] for name in options}
     others = {name for name in defaults.keys() - options if not name.endswith("_orbitals")}
     in_code = {"connector", "on_turn", "capture_key", "redactor", "typed_refusal", "policy"}
-    assert others == {"name", "tenants", *in_code}
+    assert others == {"name", "tenants", "default_tenant", *in_code}
 
 
 def test_a_word_stays_a_word_however_it_looks(load):

@@ -4,7 +4,7 @@ from uuid import UUID
 
 import pytest
 
-from chatomon import Atom, ChatomonConfigError, Verdict, orbital, turn_scope
+from chatomon import Atom, ChatomonConfigError, Verdict, When, orbital, turn_scope
 from chatomon.conformance.server import ModelServer, Reply, ToolCall
 from chatomon.connectors.function import FunctionConnector
 from chatomon.orbitals import JudgeOrbital, PIIOrbital, ToolPolicyOrbital, WordsOrbital
@@ -116,6 +116,45 @@ async def test_tenants_with_one_conversation_id_share_no_value():
     assert await vault.restore(kim, "1", tenant="acme") == "kim@example.org"
     await vault.forget("1", tenant="acme")
     assert await vault.restore(kim, "1", tenant="acme") == kim
+
+
+async def test_the_agents_of_single_tenants_share_no_value_and_know_their_tenant():
+    vault = MemoryVault()
+    for_acme = When(lambda ctx: ctx.metadata.get("tenant") == "acme", *rivals("FastShip"))
+    atom = shop(input_orbitals=[for_acme, PIIOrbital(vault=vault)], tenants={"acme": {}})
+    acme, other = (atom.for_tenant(name).build() for name in ("acme", "other"))
+    kim = (await acme.run("kim@example.org", conversation_id="1")).text
+    assert (await other.run("kim@example.org", conversation_id="1")).text != kim
+    assert await vault.restore(kim, "1", tenant="other") == kim
+    assert await vault.restore(kim, "1", tenant="acme") == "kim@example.org"
+    report = (await acme.run("FastShip")).report
+    assert (report.outcome, report.metadata) == ("blocked", {"tenant": "acme"})
+
+
+@pytest.mark.parametrize(
+    ("base", "own", "in_base", "in_own"),
+    [
+        ("full", "none", "SPEEDYPOST", None),
+        ("none", "full", None, "SPEEDYPOST"),
+        ("full", "hash", "SPEEDYPOST", "hmac:"),
+    ],
+)
+async def test_a_tenant_can_capture_otherwise_than_the_base(base, own, in_base, in_own):
+    atom = shop(
+        capture_content=base,
+        capture_turns="unanswered",
+        redactor=str.upper,
+        tenants={"acme": {"capture_content": own}},
+    )
+    for tenant, wanted in (("other", in_base), ("acme", in_own)):
+        for agent in (atom.build(), atom.for_tenant(tenant).build()):
+            kept = (await run(agent, tenant, "SpeedyPost")).report.input[0].message
+            assert (kept and kept[: len(wanted)]) == wanted
+
+
+def test_a_redactor_that_no_tenant_uses_is_refused():
+    with pytest.raises(ChatomonConfigError, match="A redactor needs"):
+        shop(redactor=str.upper, tenants={"acme": {"capture_content": "hash"}}).build()
 
 
 @pytest.mark.parametrize("user_id", [None, "kim"])

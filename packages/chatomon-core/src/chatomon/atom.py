@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 
 from chatomon import _validation
-from chatomon.audit.capture import CaptureContent, CaptureTurns
+from chatomon.audit.capture import CaptureContent, CaptureTurns, unused_keywords
 from chatomon.chat import Chat
 from chatomon.engine import Engine, Turn, provider_history, wording
 from chatomon.engine.setup import Setup
@@ -135,8 +135,7 @@ class Guard:
         try:
             if connector.turn_metadata:
                 turn.add_metadata(connector.turn_metadata(context))
-            if engine.tenants:
-                turn.choose_tenant()
+            turn.choose_tenant()
         except Exception as error:
             turn.start_error = error
         if self.tenant_instructions:
@@ -195,6 +194,8 @@ class Atom(Generic[Agent]):
     `ctx.metadata["tenant"]` chooses the tenant. An unlisted tenant gets the atom's own keywords,
     and a turn without a tenant is an error.
     """
+    default_tenant: str | None = None
+    """The tenant of a turn whose metadata names none. `for_tenant` sets it."""
     policy: "Policy | None" = field(default=None, compare=False)
     """The file that the atom was made from, if any."""
 
@@ -273,9 +274,9 @@ class Atom(Generic[Agent]):
 
     def engine(self) -> Engine:
         """A new engine with this atom's chains and settings, for use without its connector."""
-        engine = Engine(**self._setup_keywords({}))
         if not isinstance(self.tenants, Mapping):
             raise ChatomonConfigError("tenants must be a dict of keywords by the tenant's name.")
+        engine = Engine(**self._setup_keywords({}))
         for tenant, keywords in self.tenants.items():
             _validation.text("Each tenant's name", tenant)
             try:
@@ -287,10 +288,14 @@ class Atom(Generic[Agent]):
     def for_tenant(self, tenant: str | None) -> "Atom[Agent]":
         """An atom without tenants, that does what this one does for the tenant.
 
+        Its turns belong to that tenant, so a vault keeps their values apart from other tenants'.
         `None`, like an unlisted tenant, gives the base policy.
         """
-        keywords = EMPTY if tenant is None else self.tenants.get(_validation.tenant(tenant), EMPTY)
-        return replace(self, tenants=EMPTY, **keywords)
+        if tenant is None or not self.tenants:
+            return replace(self, tenants=EMPTY, **self._changes(EMPTY))
+        tenant = _validation.tenant(tenant)
+        changes = self._changes(self.tenants.get(tenant, EMPTY))
+        return replace(self, **{**changes, "tenants": EMPTY, "default_tenant": tenant})
 
     def unobserved(self, capture_content: CaptureContent = "none") -> "Atom[Agent]":
         """A copy for tests and tools, whose turns stay out of this atom's `on_turn`."""
@@ -311,12 +316,24 @@ class Atom(Generic[Agent]):
         for name in of_tenant.keys() - keywords.keys():
             hint = _validation.suggestion(name, keywords)
             raise ChatomonConfigError(f"A tenant cannot set {name!r}. {hint}")
-        keywords.update(of_tenant, atom_name=_validation.text("name", self.name))
+        keywords.update(self._changes(of_tenant), atom_name=_validation.text("name", self.name))
         del keywords["instructions"]
-        if self.tenants:  # So that a report says whose policy its fingerprints are.
+        if self.tenants or self.default_tenant:  # So that a report says whose policy it shows.
             reported = _validation.texts("report_metadata", keywords["report_metadata"])
             keywords["report_metadata"] = dict.fromkeys((*reported, TENANT_KEY))
         return keywords
+
+    def _changes(self, of_tenant: Mapping[str, Any]) -> dict[str, Any]:
+        """A tenant's keywords. They also drop those that serve only others' `capture_content`."""
+        unused = unused_keywords(of_tenant.get("capture_content", self.capture_content))
+        return {name: unused[name] for name in unused.keys() - self._unused_by_all} | {**of_tenant}
+
+    @cached_property
+    def _unused_by_all(self) -> set[str]:
+        """The keywords of capture that no policy uses. To give one is a mistake."""
+        listed = (own for own in self.tenants.values() if isinstance(own, Mapping))
+        modes = (own.get("capture_content", self.capture_content) for own in listed)
+        return set(unused_keywords(self.capture_content)).intersection(*map(unused_keywords, modes))
 
 
 def _instructions(given: object) -> str | None:

@@ -25,6 +25,16 @@ def is_unanswered(outcome: Outcome) -> bool:
     return outcome not in ("answered", "paused")
 
 
+def unused_keywords(mode: object) -> dict[str, Any]:
+    """The keywords of `Atom` that mean nothing in this mode, with their defaults."""
+    unused: dict[str, Any] = {"capture_turns": "all"} if mode == "none" else {}
+    if mode != "hash":
+        unused["capture_key"] = None
+    if mode != "full":
+        unused["redactor"] = None
+    return unused
+
+
 class Capture:
     """Turns the raw content of a report into what the atom's settings allow.
 

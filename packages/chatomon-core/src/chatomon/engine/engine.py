@@ -43,8 +43,7 @@ class Engine(Setup):
     ) -> Turn:
         """Begin a turn. `model`, any connector, is what `ctx.ask` asks."""
         turn = Turn(self, conversation_id, metadata, max_tokens, model, instructions, user_id)
-        if self.tenants:
-            turn.choose_tenant()
+        turn.choose_tenant()
         return turn
 
     async def run_input(

@@ -41,6 +41,7 @@ class Setup:
         report_metadata: Iterable[str] = (),
         check_history: bool = True,
         typed_refusal: Callable[[str], Any] | None = None,
+        default_tenant: str | None = None,
         base: "Setup | None" = None,
     ) -> None:
         steps: dict[Side, Sequence[Step]] = {
@@ -67,6 +68,7 @@ class Setup:
         self.check_history = _validation.choice("check_history", check_history, (True, False))
         _validation.function("typed_refusal", typed_refusal)
         self.typed_refusal = typed_refusal
+        self.default_tenant = None if default_tenant is None else _validation.tenant(default_tenant)
         self.tenants: dict[str, Setup] = {}
         """Each listed tenant's setup. If there is any, every turn must name a tenant."""
         self.decisions: DecisionCache[Replacement] = base.decisions if base else DecisionCache()

@@ -341,8 +341,12 @@ class Turn:
 
     def choose_tenant(self) -> None:
         """Take the setup of the tenant that the metadata names. An unlisted one keeps the base."""
-        self.tenant = _validation.tenant(self.metadata.get(TENANT_KEY))
-        self.setup = self.setup.tenants.get(self.tenant, self.setup)
+        setup = self.setup
+        if setup.default_tenant and self.metadata.get(TENANT_KEY) is None:
+            self.add_metadata({TENANT_KEY: setup.default_tenant})
+        if setup.tenants or setup.default_tenant:
+            self.tenant = _validation.tenant(self.metadata.get(TENANT_KEY))
+            self.setup = setup.tenants.get(self.tenant, setup)
 
     def guide(self, guidance: tuple[str, ...]) -> None:
         if guidance:

@@ -208,8 +208,9 @@ def _require_no_repeats(policy: Resolved, side: Side) -> None:
 
 def _require_used(entries: Mapping[str, Entry], used: set[str]) -> None:
     for name, entry in entries.items():
-        if name not in used and entry.groups.get("enabled", True):
-            meant = values.spelling(name, used)
+        if name in used:
+            continue
+        if (meant := values.spelling(name, used)) or entry.groups.get("enabled", True):
             raise PolicyError(
                 f"{quoted(name)} is on no chain, so it would check nothing. "
                 + (f"Did you mean {meant!r}?" if meant else _HOW_TO_USE),

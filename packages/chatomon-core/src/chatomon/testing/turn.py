@@ -26,8 +26,7 @@ class ScriptedTurn(Turn):
         live: Asks | None,
     ) -> None:
         super().__init__(engine, conversation_id, metadata, max_tokens, live)
-        if engine.tenants:
-            self.choose_tenant()
+        self.choose_tenant()
         self._judges = Judges(answers)
 
     async def ask(

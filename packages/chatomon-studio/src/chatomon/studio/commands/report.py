@@ -1,4 +1,4 @@
-"""`chatomon report`. Its memory grows with the orbitals and reasons, not with the turns."""
+"""`chatomon report`. Its memory grows with orbitals, reasons and tenants, not with turns."""
 
 import sys
 from collections import Counter, defaultdict
@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from chatomon import TurnReport
 from chatomon.audit import TornLine, read_reports
 from chatomon.audit.capture import is_unanswered
 from chatomon.schemas import Outcome
+from chatomon.scope import TENANT_KEY
 from chatomon.studio.commands.terminal import print_error, say, show
 from chatomon.studio.commands.turn_list import TurnFilter, list_turns
 from chatomon.studio.table import Table
@@ -58,6 +60,13 @@ def _read(paths: Sequence[Path], chosen: TurnFilter) -> Iterator[TurnReport]:
         print_error(f"In all, {torn:,} unfinished reports were skipped.")
 
 
+class _Setup(NamedTuple):
+    atom: str
+    tenant: str
+    """Empty if the reports name none."""
+    fingerprints: tuple[tuple[str, str], ...]
+
+
 @dataclass
 class _Period:
     first: datetime
@@ -82,7 +91,7 @@ class Totals:
         self.turn_times = Timings()
         self.check_times: defaultdict[str, Timings] = defaultdict(Timings)
         self.tokens: Counter[tuple[str, str]] = Counter()
-        self.setups: dict[tuple[str, tuple[tuple[str, str], ...]], _Period] = {}
+        self.setups: dict[_Setup, _Period] = {}
 
     def add(self, report: TurnReport) -> None:
         self.outcomes[report.atom_name, report.outcome] += 1
@@ -93,7 +102,8 @@ class Totals:
         ):
             self.tokens[spender, "in"] += usage.input_tokens
             self.tokens[spender, "out"] += usage.output_tokens
-        setup, moment = (report.atom_name, tuple(report.fingerprints.items())), report.started_at
+        tenant, moment = str(report.metadata.get(TENANT_KEY, "")), report.started_at
+        setup = _Setup(report.atom_name, tenant, tuple(report.fingerprints.items()))
         self.setups.setdefault(setup, _Period(moment, moment)).add(moment)
         for result in report.history:  # Old messages were counted when they were new.
             self.check_times[result.name].add(result.duration)
@@ -142,7 +152,7 @@ class Totals:
             ("Spent by", ">Input", ">Output"),
             [(who, self.tokens[who, "in"], self.tokens[who, "out"]) for who in spenders],
         )
-        yield Table("Changes of fingerprint", ("From", "Atom", "Change", ">Turns"), self._changes())
+        yield self._changes()
 
     def _verdicts(self, title: str, shadow: bool) -> Table:
         rows: list[tuple[str | int, ...]] = [
@@ -157,20 +167,28 @@ class Totals:
             title, ("Orbital", "Side", "Action", "Reason", ">Times", ">Of its checks"), rows
         )
 
-    def _changes(self) -> list[tuple[str | int, ...]]:
-        """Each setup once, from its first turn, so that a rolling deployment is one change."""
+    def _changes(self) -> Table:
+        """Each setup once, from its first turn, so that a rolling deployment is one change.
+
+        Tenants may differ, so each is compared only with its own past.
+        """
+        latest: dict[tuple[str, str], dict[str, str]] = {}
+        changes: defaultdict[tuple[str, str], list[_Setup]] = defaultdict(list)
+        for setup in sorted(self.setups, key=lambda setup: self.setups[setup].first):
+            whose, now = (setup.atom, setup.tenant), dict(setup.fingerprints)
+            before, latest[whose] = latest.get(whose, now), now
+            for name in before | now:
+                if (old := before.get(name, "none")) != (new := now.get(name, "none")):
+                    changes[setup.atom, f"{name}: {old[:8]} → {new[:8]}"].append(setup)
+        has_tenants = any(tenant for _, tenant in latest)
         rows: list[tuple[str | int, ...]] = []
-        latest: dict[str, dict[str, str]] = {}
-        for (atom, setup), period in sorted(self.setups.items(), key=lambda item: item[1].first):
-            now = dict(setup)
-            before, latest[atom] = latest.get(atom, now), now
-            changes = [
-                f"{name}: {before.get(name, 'none')[:8]} → {now.get(name, 'none')[:8]}"
-                for name in before | now
-                if before.get(name) != now.get(name)
-            ]
-            rows += [(_time(period.first), atom, change, period.turns) for change in changes]
-        return rows
+        for (atom, change), setups in changes.items():
+            tenants = ", ".join(sorted({setup.tenant for setup in setups if setup.tenant}))
+            periods = [self.setups[setup] for setup in setups]
+            turns = sum(period.turns for period in periods)
+            rows.append((_time(periods[0].first), atom, change, *[tenants] * has_tenants, turns))
+        columns = ("From", "Atom", "Change", *["Tenants"] * has_tenants, ">Turns")
+        return Table("Changes of fingerprint", columns, rows)
 
 
 def _time(moment: datetime) -> str:

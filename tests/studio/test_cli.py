@@ -214,6 +214,7 @@ def test_an_interrupted_eval_keeps_its_results_and_the_earlier_run(how):
         ("eval bot.py:atom bot.py", "the header lacks"),
         ("eval bot.py:atom cases.csv --compare cases.csv", "is not a run"),
         ("eval bot.py:atom cases.csv --json cases.csv", "would be overwritten"),
+        ("eval bot.py:atom cases.csv --compare a.json --html a.json", "would be overwritten"),
         ("report missing.jsonl", "missing.jsonl: No such file"),
         ("report cases.csv", "line 1: this is not JSON"),
         ("report cases.csv --outcome refused", "must be one of answered, blocked"),
@@ -268,6 +269,24 @@ def test_report_sums_up_logs():
         assert row in lines
     assert len([line for line in lines if "→" in line]) == 1
     assert " bot ban: " in lines[-1]
+
+
+def test_report_takes_no_difference_between_tenants_for_a_change():
+    def log(word, *tenants):
+        agent = atom(
+            input_orbitals=[banning(word)],
+            tenants={"acme": {"input_orbitals": [banning("orca")]}},
+            on_turn=JsonLinesSink("a.jsonl"),
+        ).build()
+        for tenant in tenants:
+            with turn_scope({"tenant": tenant}):
+                agent.run_sync("hi")
+
+    log("walrus", "bolt", "acme", "crux")
+    assert not [line for line in chatomon("report a.jsonl") if "→" in line]
+    log("seal", "acme", "bolt", "crux", "crux")
+    (change,) = [line for line in chatomon("report a.jsonl") if "→" in line]
+    assert change.endswith(" bolt, crux 3")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from chatomon import Orbital, Shadow, Verdict, When, turn_scope
+from chatomon import Atom, Orbital, Shadow, Verdict, When, turn_scope
 from chatomon.orbitals import PIIOrbital, PromptLeakOrbital, ProvenanceOrbital, WordsOrbital
 from chatomon.schemas import SIDES
 from chatomon.studio.evaluation import (
@@ -20,6 +20,7 @@ from chatomon.studio.evaluation import (
     render_page,
     summarise,
 )
+from chatomon.vault import MemoryVault
 from tests.core.helpers import atom, banning, saying
 
 NAME = WordsOrbital(["Ana"], action="mask", name="first_name")
@@ -159,6 +160,24 @@ async def test_masks_are_measured_by_value(side):
     assert (scores.mask_recall, scores.accuracy, scores.recall) == (0.5, 1 / 3, None)
 
 
+@pytest.mark.parametrize("side", SIDES)
+async def test_no_case_touches_the_atoms_vault(side, monkeypatch):
+    vault, used = MemoryVault(max_values=1), []
+    for operation in ("salt", "put", "get"):
+        monkeypatch.setattr(vault, operation, lambda *arguments: used.append(arguments))
+    pii = PIIOrbital(vault=vault, reveal={"pay": ["to"]})
+    guarded = atom(**{f"{side}_orbitals": [pii]})
+    place = {"side": side, "tool": "pay" if side.startswith("tool") else None}
+    rows = [
+        case('{"to": "kim@example.org"}', gone=["kim@example.org"], **place),
+        case('{"to": "kim@example.org", "cc": "lee@example.org"}', **place),
+    ]
+    one, too_many = (await run_of(guarded, *rows)).judged
+    assert (one.decided, one.left, too_many.decided) == ("allow", {}, "error")
+    assert (await check_case(guarded, cases_of(rows[0])[0])).results[0].action == "edit"
+    assert not used
+
+
 async def test_a_shadow_masks_only_if_shadows_count():
     guarded = atom(input_orbitals=[Shadow(NAME), PIIOrbital()])
     row = case("Ana, a@example.com", "mask", gone=["Ana", "a@example.com"])
@@ -273,6 +292,19 @@ async def test_a_change_of_the_chains_is_named(now, named):
     row = case("x", metadata={"tenant": "acme"})
     comparison = compare(await run_of(before, row), await run_of(replace(before, **now), row))
     assert (comparison.orbitals, comparison.settings) == (named, [])
+
+
+async def test_a_change_of_a_condition_is_named(tmp_path):
+    async def run_with(condition):
+        file = tmp_path / "policy.yaml"
+        file.write_text(f"version: 1\ninput:\n  - pii: {{{condition}}}\n")
+        return await run_of(Atom.from_policy(file, connector=atom().connector), case("x"))
+
+    free = await run_with("when: {metadata: {plan: free}}")
+    assert not compare(free, await run_with("when: {metadata: {plan: [free]}}")).orbitals
+    for other in ("when: {metadata: {plan: gold}}", "unless: {metadata: {plan: free}}"):
+        changes = compare(free, await run_with(other)).orbitals
+        assert changes == {"pii": ["another condition on the input side"]}
 
 
 async def test_a_comparison_tells_new_labels_and_other_contexts_from_new_decisions():

@@ -2,8 +2,10 @@
 
 import json
 import re
+import shlex
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from typer.testing import CliRunner
@@ -69,7 +71,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def chatomon(command, status=0, typed=None):
-    result = CliRunner().invoke(app, command.split(), input=typed, catch_exceptions=False)
+    result = CliRunner().invoke(app, shlex.split(command), input=typed, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result.output
 
@@ -108,6 +110,27 @@ def test_the_manuals_files_are_valid_and_it_shows_what_check_says():
     )
     Path("policy.yaml").write_text(Path("policy.yaml").read_text().replace("types:", "tipes:"))
     assert chatomon("check policy.yaml", status=2) == shown[1]
+
+
+def test_paths_with_spaces_and_accents_work_in_every_command():
+    next_steps = re.findall(r"chatomon (\w+ '.+')", chatomon("init 'my rules/café bot.yaml'"))
+    checked, said = (chatomon(step, typed="kim@example.org\n") for step in next_steps)
+    assert "my rules/café bot.yaml is valid." in checked
+    assert "The model would read: [EMAIL]" in said
+    header = Path("my rules/café bot.yaml").read_text(encoding="utf-8").partition("\n")[0]
+    assert Path("my rules", unquote(header.partition("$schema=")[2])).is_file()
+    Path("my rules/my bot.py").write_text(BOT)
+    Path("own.yaml").rename("my rules/own rules.yaml")
+    Path("my cases.csv").write_text("text,expected,side\nI promise,block,output\n")
+    options = "--app 'my rules/my bot.py:KEYWORDS' --min-recall 1"
+    chatomon(f"eval 'my rules/own rules.yaml' 'my cases.csv' {options}")
+
+
+def test_eval_overwrites_no_policy():
+    Path("rules.json").write_text(policy := '{"version": 1, "input": ["pii"]}')
+    Path("cases.csv").write_text("text,expected\nHi,allow\n")
+    assert "overwritten" in chatomon("eval rules.json cases.csv --json rules.json", status=2)
+    assert Path("rules.json").read_text() == policy
 
 
 def test_init_overwrites_no_policy():

@@ -1,6 +1,6 @@
 """A report as lines for a person to read."""
 
-from chatomon.schemas import ModelCall, OrbitalResult, TurnReport
+from chatomon.schemas import ModelCall, OrbitalResult, TurnReport, Verdict
 
 _SHOWN_CHARS = 200
 
@@ -22,10 +22,10 @@ def trail(report: TurnReport) -> str:
     return "\n".join((heading, *lines))
 
 
-def matched_words(result: OrbitalResult) -> tuple[str, ...]:
-    """The entries of a word list that matched, if the report holds content."""
+def matched_words(result: OrbitalResult | Verdict) -> tuple[str, ...]:
+    """The entries of a word list that matched. A report has them only if it holds content."""
     words = result.annotations.get("words") if result.annotations else None
-    return tuple(map(str, words)) if isinstance(words, list) else ()
+    return tuple(map(str, words)) if isinstance(words, list | tuple) else ()
 
 
 def _result(result: OrbitalResult, replayed: bool) -> tuple[str, str, str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Annotated
+from typing import Annotated, Any
 
 from chatomon import _validation
 from chatomon.errors import ChatomonConfigError
@@ -60,6 +60,10 @@ class Predicate:
     def __call__(self, ctx: OrbitalContext) -> bool:
         holds = self.condition.holds(ctx)
         return holds is None or holds != self.is_unless
+
+    def config(self) -> dict[str, Any]:
+        """What the predicate asks, so that a change to it can be noticed."""
+        return {"unless" if self.is_unless else "when": self.condition.config()}
 
 
 def _is_among(value: object, wanted: Collection[str]) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
 from weakref import WeakKeyDictionary
 
 from chatomon import blocking
@@ -17,6 +18,8 @@ from chatomon.vault.store import Store
 
 workers = Workers()
 """For work that would hold up an event loop."""
+stand_in: ContextVar[Callable[[Store], Store] | None] = ContextVar("chatomon_vault", default=None)
+"""If set, gives the store that a turn uses in place of a vault, which is then left untouched."""
 _MOST_ON_THE_LOOP = 100
 _by_turn: WeakKeyDictionary[object, dict[int, Conversation]] = WeakKeyDictionary()
 
@@ -39,22 +42,26 @@ class Conversation:
     @classmethod
     def of(cls, vault: Store, turn: RunningTurn) -> Conversation:
         """The same object for as long as the turn lives."""
-        scopes = Scopes(vault, turn.conversation_id, turn.id, turn.user_id, turn.tenant)
-        return cls._kept_with(turn, vault, scopes)
+        return cls._kept_with(turn, vault, turn.conversation_id, turn.id, turn.user_id, turn.tenant)
 
     @classmethod
     def of_check(cls, vault: Store, ctx: OrbitalContext) -> Conversation:
         """`of` the turn that is being checked. A test's context may have no turn."""
         # What a check reads of its context is part of the key under which its verdict is cached.
         turn_id = None if ctx.conversation_id else ctx.turn_id
-        tenant = ctx._turn.tenant if ctx._turn else None
-        scopes = Scopes(vault, ctx.conversation_id, turn_id, ctx.user_id, tenant)
-        return cls._kept_with(ctx._turn, vault, scopes) if ctx._turn else cls(vault, scopes)
+        ids = ctx.conversation_id, turn_id, ctx.user_id
+        if ctx._turn is None:
+            return cls(vault, Scopes(vault, *ids))
+        return cls._kept_with(ctx._turn, vault, *ids, ctx._turn.tenant)
 
     @classmethod
-    def _kept_with(cls, turn: object, vault: Store, scopes: Scopes) -> Conversation:
+    def _kept_with(cls, turn: object, vault: Store, *ids: str | None) -> Conversation:
+        """`ids` are the arguments of `Scopes`."""
         by_vault = _by_turn.setdefault(turn, {})
-        return by_vault.get(id(vault)) or by_vault.setdefault(id(vault), cls(vault, scopes))
+        if kept := by_vault.get(id(vault)):
+            return kept
+        store = make(vault) if (make := stand_in.get()) else vault
+        return by_vault.setdefault(id(vault), cls(store, Scopes(store, *ids)))
 
     async def read_once(self) -> None:
         if not self._is_read:

@@ -11,7 +11,6 @@ from typer import Argument, Exit, Option, Typer
 
 from chatomon.errors import ChatomonError
 from chatomon.studio.commands.terminal import print_error
-from chatomon.studio.target import load_atom
 
 BAD_INPUT = 2
 
@@ -87,6 +86,7 @@ def init(
 def check(target: Target, tenant: Tenant = None, application: App = None) -> None:
     """Validate a policy, and say in plain sentences what it does for each tenant."""
     from chatomon.studio.commands.check import describe_policy
+    from chatomon.studio.target import load_atom
 
     with _one_line_errors():
         describe_policy(load_atom(target, app=application, runs=False), tenant)
@@ -103,6 +103,7 @@ def chat(
 ) -> None:
     """Talk to an atom in the terminal, with its real model and tools."""
     from chatomon.studio.commands.chat import talk
+    from chatomon.studio.target import load_atom
 
     with _one_line_errors():
         atom = load_atom(target, app=application, model=model, base_url=base_url)
@@ -131,6 +132,7 @@ def evaluate(
 ) -> None:
     """Run labelled messages through an atom's chains, without its nucleus."""
     from chatomon.studio.commands.evaluate import run_evaluation
+    from chatomon.studio.target import load_atom
 
     with _one_line_errors():
         status = run_evaluation(

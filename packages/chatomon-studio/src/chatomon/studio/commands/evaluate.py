@@ -48,7 +48,9 @@ def run_evaluation(
 ) -> int:
     """Evaluate the cases, print and save the results, and return the exit status."""
     cases = read_cases(cases_path)
-    _check_outputs(cases_path, json_path, html_path)
+    inputs = [cases_path, *([atom.policy.path] if atom.policy else [])]
+    _check_output(json_path, inputs)  # It may replace the run that it is compared with.
+    _check_output(html_path, [*inputs, json_path, earlier_path])
     earlier = EvaluationRun.load(earlier_path) if earlier_path else _last_run(json_path)
     for warning in tables.warnings(cases, (case.tenant() for case in cases), atom.tenants):
         print_error(warning)
@@ -110,16 +112,15 @@ def _print(
     show(tables.misses(summary), most_rows, rest)
 
 
-def _check_outputs(cases: Path, *outputs: Path | None) -> None:
-    """Refuse unusable output paths before the evaluation starts."""
-    taken = {cases.resolve()}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise RunFileError(f"{path} is given twice, and would be overwritten.")
-        taken.add(path.resolve())
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir() or not os.access(path.parent, os.W_OK):
-            raise RunFileError(f"{path} cannot be written as a file.")
+def _check_output(path: Path | None, others: Sequence[Path | None]) -> None:
+    """Refuse an unusable output path before the evaluation starts."""
+    if path is None:
+        return
+    if path.resolve() in (other.resolve() for other in others if other):
+        raise RunFileError(f"{path} is given twice, and would be overwritten.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise RunFileError(f"{path} cannot be written as a file.")
 
 
 def _run(

@@ -131,6 +131,8 @@ def _chain_changes(
         if then.conditional != now.conditional:
             kind = "conditional" if now.conditional else "unconditional"
             yield name, f"now {kind} on the {side} side"
+        elif then.conditions not in (None, now.conditions):
+            yield name, f"another condition on the {side} side"
     for (side, name), was_here in zip(kept, (key for key in before if key in after), strict=True):
         if (side, name) != was_here:
             yield name, f"moved on the {side} side"

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 from pydantic import TypeAdapter, ValidationError
 
 from chatomon import Atom
-from chatomon._fingerprint import digest
+from chatomon._fingerprint import describe, digest
 from chatomon.engine import Engine
 from chatomon.errors import ChatomonError
 from chatomon.schemas import Action, Side
@@ -104,6 +104,8 @@ class Placement:
     conditional: bool = False
     threshold: float | None = None
     """The orbital's setting of that name."""
+    conditions: str | None = None
+    """A hash of the conditions under which the orbital runs here."""
 
 
 @dataclass(kw_only=True)
@@ -191,6 +193,7 @@ def placements(engine: Engine) -> list[Placement]:
             shadow=check.shadow,
             conditional=bool(check.conditions),
             threshold=number(getattr(check.orbital, "threshold", None)),
+            conditions=digest(describe(check.conditions)) if check.conditions else None,
         )
         for side, chain in engine.chains.items()
         for stage in chain.stages

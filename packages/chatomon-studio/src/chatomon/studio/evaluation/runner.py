@@ -1,16 +1,22 @@
-"""Takes cases through an atom's chains. No tool runs, and only orbitals call a model."""
+"""Takes cases through an atom's chains. No tool runs, and only orbitals call a model.
+
+Each case has an empty vault of its own, so the atom's vault is neither read nor written.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import starmap
 from typing import Any
 
 from chatomon import Atom, TurnReport, _payload, turn_scope
 from chatomon._fingerprint import digest
 from chatomon.audit.trail import matched_words
-from chatomon.engine import Engine, Item, ToolOutput, admit, read_call
-from chatomon.schemas import Message, OrbitalResult, ToolCall
+from chatomon.blocking import with_value
+from chatomon.engine import Engine, Item, ToolOutput, Turn, admit, read_call
+from chatomon.engine.journal import Finding
+from chatomon.schemas import Message, ToolCall, Verdict
 from chatomon.schemas.frozen import EMPTY
 from chatomon.studio.evaluation import masks
 from chatomon.studio.evaluation.cases import Case
@@ -23,6 +29,8 @@ from chatomon.studio.evaluation.run import (
     number,
     placements,
 )
+from chatomon.vault import MemoryVault
+from chatomon.vault.conversation import stand_in
 
 
 async def evaluate(
@@ -37,7 +45,7 @@ async def evaluate(
 
     The metadata of an open `turn_scope` lies under each case's own.
     """
-    atom, waiting = atom.unobserved("full"), iter(cases)
+    atom, waiting = atom.unobserved(), iter(cases)
     shared = turn_scope().metadata
     run.context["metadata"] = digest(_payload.plain(dict(shared)))
     policies: dict[str, tuple[Atom[Any], Engine]] = {}
@@ -57,8 +65,8 @@ async def evaluate(
     async def work() -> None:
         for case in waiting:
             tenant = case.tenant(shared)
-            report = await _run_chain(*policy_of(tenant), case)
-            run.judged.append(_case_result(case, tenant, report, run.with_shadows))
+            turn = await _run_case(*policy_of(tenant), case)
+            run.judged.append(_case_result(case, tenant, turn, run.with_shadows))
             run.seconds = (datetime.now(UTC) - run.started_at).total_seconds()
             if on_case:
                 on_case()
@@ -73,10 +81,19 @@ async def evaluate(
 async def check_case(atom: Atom[Any], case: Case) -> TurnReport:
     """Run one case through its tenant's chain of its side, and return the turn's report."""
     atom = atom.for_tenant(case.tenant(turn_scope().metadata))
-    return await _run_chain(atom, atom.engine(), case)
+    return (await _run_case(atom, atom.engine(), case)).report()
 
 
-async def _run_chain(atom: Atom[Any], engine: Engine, case: Case) -> TurnReport:
+async def _run_case(atom: Atom[Any], engine: Engine, case: Case) -> Turn:
+    """The case's closed turn."""
+    return await with_value(stand_in, _empty_vault, _run_chain(atom, engine, case))
+
+
+def _empty_vault(like: Any) -> MemoryVault:
+    return MemoryVault(max_values=like.max_values)
+
+
+async def _run_chain(atom: Atom[Any], engine: Engine, case: Case) -> Turn:
     turn = engine.start_turn(
         metadata=case.metadata or None,
         max_tokens=atom.connector.max_tokens,
@@ -93,7 +110,8 @@ async def _run_chain(atom: Atom[Any], engine: Engine, case: Case) -> TurnReport:
             await engine.run_tool_call(turn, read_call(case.tool or "", case.text, None))
         case "tool_result":
             await engine.run_tool_result(turn, read_call(case.tool or "", None, None), case.text)
-    return await engine.finish_turn(turn)
+    await turn.close()
+    return turn
 
 
 def _transcript(case: Case) -> Iterator[Item]:
@@ -105,36 +123,38 @@ def _transcript(case: Case) -> Iterator[Item]:
             yield from (call, ToolOutput(call.id, entry.content, call.name))
 
 
-def _case_result(
-    case: Case, tenant: str | None, report: TurnReport, with_shadows: bool
-) -> CaseResult:
-    results = report.input + report.output + report.tool_calls + report.tool_results
-    counted = [result for result in results if with_shadows or not result.shadow]
-    stops = [result for result in counted if result.action in ("block", "respond")]
+def _case_result(case: Case, tenant: str | None, turn: Turn, with_shadows: bool) -> CaseResult:
+    """Reads the turn's journal, since a report with content costs as much as simple checks do."""
+    verdicts = [(each, each.verdict) for each in turn.journal.findings if each.verdict]
+    counted = [(each, verdict) for each, verdict in verdicts if with_shadows or not each.shadow]
+    stops = [(each, verdict) for each, verdict in counted if verdict.action in ("block", "respond")]
     # A check that failed and let the text pass has not decided the case either.
-    decider = next(iter(stops or (result for result in counted if result.error_type)), None)
-    decided: Decision = "allow" if not decider else "error" if decider.error_type else "block"
+    deciding = stops or [(each, verdict) for each, verdict in counted if each.error is not None]
+    decider = _check_result(*deciding[0]) if deciding else None
+    decided: Decision = "allow" if not decider else "block" if decider.stops else "error"
     left, edited = _left(case, counted) if case.gone and not decider else ({}, None)
     return CaseResult(
         case=case,
         decided=decided,
-        by=decider.name if decider else None,
-        reason=(decider.error_type or decider.reason) if decider else None,
-        duration=report.duration,
-        tokens=report.usage.total_tokens,
-        findings=tuple(map(_check_result, results)),
+        by=decider.orbital if decider else None,
+        reason=decider.reason if decider else None,
+        duration=turn.journal.elapsed(),
+        tokens=sum(finding.usage.total_tokens for finding, _ in verdicts),
+        findings=tuple(starmap(_check_result, verdicts)),
         left=left or EMPTY,
         edited=edited if left else None,
         tenant=tenant,
     )
 
 
-def _left(case: Case, results: Sequence[OrbitalResult]) -> tuple[dict[str, str], str | None]:
+def _left(
+    case: Case, verdicts: Sequence[tuple[Finding, Verdict]]
+) -> tuple[dict[str, str], str | None]:
     """The values that no edit has removed, and the last edit.
 
     Each enforced edit builds on the one before. A shadow's edit is not passed on, so it counts too.
     """
-    edits = [(result.shadow, result.text) for result in results if result.text is not None]
+    edits = [(f.shadow, _payload.storable(v.text)) for f, v in verdicts if v.text is not None]
     enforced = [text for shadow, text in edits if not shadow][-1:]
     left = {value: value for value in case.gone}
     for text in enforced + [text for shadow, text in edits if shadow]:
@@ -143,11 +163,12 @@ def _left(case: Case, results: Sequence[OrbitalResult]) -> tuple[dict[str, str],
     return left, edits[-1][1] if edits else None
 
 
-def _check_result(result: OrbitalResult) -> CheckResult:
-    if result.error_type:
-        return CheckResult(result.name, "error", result.error_type, result.shadow, result.duration)
+def _check_result(finding: Finding, verdict: Verdict) -> CheckResult:
+    name, shadow, duration = finding.name, finding.shadow, finding.ended - finding.began
+    if finding.error is not None:
+        return CheckResult(name, "error", type(finding.error).__name__, shadow, duration)
     return CheckResult(
-        *(result.name, result.action, result.reason, result.shadow, result.duration),
-        score=number((result.annotations or EMPTY).get("score")),
-        words=matched_words(result),
+        *(name, verdict.action, verdict.reason, shadow, duration),
+        score=number(verdict.annotations.get("score")),
+        words=tuple(map(_payload.storable, matched_words(verdict))),
     )

@@ -23,7 +23,7 @@ def heading(run: EvaluationRun) -> str:
         else f"interrupted after {len(run.judged):,} of {run.total:,}"
     )
     shadows = ", with shadows counted as enforced" * run.with_shadows
-    return f"{run.source}: {done} cases in {duration(run.seconds)}{shadows}"
+    return f"{run.source}: {done} case{'s' * (run.total != 1)} in {duration(run.seconds)}{shadows}"
 
 
 def warnings(

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import ToolNode, create_react_agent
 from langgraph.types import Command, Send, interrupt
 
 from chatomon import ChatomonConfigError, Verdict, orbital
@@ -134,6 +134,16 @@ def test_a_tool_node_handles_only_the_errors_that_it_did_before():
         guarded(with_tools(scripted(calls("lookup")), node).compile()).invoke(say("Go"))
 
 
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+async def test_langgraphs_own_prebuilt_agent(memory, sync, lookup, asked):
+    model = scripted(calls("lookup", who=EMAIL), "a walrus")
+    run = await watch(
+        guarded(create_react_agent(model, [lookup], checkpointer=memory)), say("Go"), sync
+    )
+    assert (asked, texts(run.state)) == (["[email]"], ["Go", "", "Ask [email]", REFUSAL])
+    assert EMAIL not in repr(run) + everything_in(memory)
+
+
 def calling(graph):
     return lambda state: {"messages": graph.invoke(state)["messages"]}
 
@@ -245,17 +255,19 @@ async def test_each_branch_of_a_map_is_checked_once(memory, sync):
     assert EMAIL not in repr(run) + everything_in(memory)
 
 
-@pytest.mark.parametrize("defer", [False, True])
-async def test_a_join_waits_for_both_branches_in_the_turn_after_a_refusal(memory, sync, defer):
-    builder = in_a_row(lambda state: None, answering(scripted("a walrus", "Slow.")))
-    builder.add_node("quick", lambda state: None).add_edge(START, "quick")
-    builder.add_node("join", lambda state: {"messages": AIMessage("Joined.")}, defer=defer)
-    builder.add_edge(["b", "quick"], "join")
-    graph = guarded(builder.compile(memory))
-    assert texts((await watch(graph, say("Go"), sync)).state) == ["Go", REFUSAL]
-    assert not any(value for key, value in memory.get(THREAD)["channel_values"].items()
-                   if key.startswith("join:") and value != [set(), False])  # fmt: skip
-    assert texts((await watch(graph, say("Go"), sync)).state)[3:] == ["Slow.", "Joined."]
+async def test_a_join_waits_for_both_branches_in_the_turn_after_a_refusal(memory, sync):
+    def first_steps(state):
+        """The left branch is a step ahead in the first turn, and a step behind in the second."""
+        return ["left", "to_right"] if len(state["messages"]) == 1 else ["to_left", "right"]
+
+    builder = StateGraph(MessagesState).add_conditional_edges(START, first_steps)
+    for name, model in [("left", scripted("L", "L")), ("right", scripted("a walrus", "R"))]:
+        builder.add_node(name, answering(model)).add_node(f"to_{name}", unchanged)
+        builder.add_edge(f"to_{name}", name)
+    builder.add_node("join", lambda state: {"messages": AIMessage(" ".join(texts(state)[-2:]))})
+    graph = guarded(builder.add_edge(["left", "right"], "join").compile(memory))
+    assert texts((await watch(graph, say("Go"), sync)).state) == ["Go", "L", REFUSAL]
+    assert texts((await watch(graph, say("Go"), sync)).state)[4:] == ["R", "L", "R L"]
 
 
 async def test_calls_that_a_refusal_in_another_branch_cuts_off_are_answered(sync, lookup, asked):

@@ -13,7 +13,7 @@ from langgraph.config import get_stream_writer
 from langgraph.func import entrypoint
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import push_message
-from langgraph.types import CachePolicy
+from langgraph.types import CachePolicy, RetryPolicy
 from langsmith import Client, tracing_context
 
 from chatomon import BySentence, ChatomonConfigError, Verdict, orbital
@@ -169,6 +169,36 @@ async def test_routers_and_graders_are_hidden_unchecked_and_counted(sync):
     assert (run.pieces, len(run.report.output)) == (["Fine."], 2)
     assert run.report.usage.nucleus.total_tokens == 45
     assert counter.usage_metadata["scripted"]["total_tokens"] == 45
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+async def test_no_version_of_events_shows_an_unchecked_draft(version):
+    nodes = (
+        answering(scripted(f"Ask {EMAIL}")),
+        answering(reply_model(scripted("a walrus", "Fine."))),
+    )
+    events = guarded(in_a_row(*nodes).compile()).astream_events(say(EMAIL), version=version)
+    shown = repr([event async for event in (await events if version == "v3" else events)])
+    assert "Ask [email]" in shown and "Fine." in shown
+    assert EMAIL not in shown and "walrus" not in shown
+
+
+async def test_a_nodes_retries_timeout_and_error_handler_still_work():
+    def handle(state):
+        return {"messages": AIMessage(f"Ask {EMAIL}")}
+
+    async def answer(state):
+        return {"messages": await model.ainvoke(state["messages"])}
+
+    model, retry = (
+        scripted(ConnectionError(), ConnectionError()),
+        RetryPolicy(0, max_attempts=2, jitter=False),
+    )
+    builder = StateGraph(MessagesState).add_edge(START, "answer")
+    builder.add_node(answer, retry_policy=retry, timeout=30, error_handler=handle)
+    state = await guarded(builder.compile()).ainvoke(say("Hi"))
+    assert (len(model.requests), texts(state)) == (2, ["Hi", "Ask [email]"])
 
 
 async def test_with_only_input_orbitals_an_unmarked_model_streams_as_before():

@@ -5,15 +5,27 @@ from dataclasses import dataclass, field
 from typing import Annotated, NotRequired, TypedDict
 
 import pytest
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
+from langchain.tools import ToolRuntime
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langgraph.graph import MessagesState, add_messages
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 from pydantic import BaseModel
 
 from chatomon import ChatomonConfigError, TurnRefused, turn_scope
 from chatomon.connectors.langchain import LangChainConnector, reply_model
 from tests.langchain.graphs import answering, everything_in, guarded, in_a_row, unchanged, watch
-from tests.langchain.support import EMAIL, PLACEHOLDER, REFUSAL, THREAD, atom, say, scripted, texts
+from tests.langchain.support import (
+    EMAIL,
+    PLACEHOLDER,
+    REFUSAL,
+    THREAD,
+    atom,
+    calls,
+    say,
+    scripted,
+    texts,
+)
 
 
 class Validated(BaseModel):
@@ -97,6 +109,22 @@ async def test_a_question_and_an_answer_as_texts(
         assert unwanted not in repr(run) + everything_in(memory)
 
 
+@pytest.mark.parametrize(("text", "answer"), [(EMAIL, "[email]"), ("a walrus", REFUSAL)])
+async def test_a_reply_that_a_tool_writes_under_the_reply_key_is_checked(memory, text, answer):
+    class Answered(MessagesState):
+        answer: str
+
+    def finish(runtime: ToolRuntime):
+        """Give the answer."""
+        result = ToolMessage("Done.", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [result], "answer": text})
+
+    builder = in_a_row(answering(scripted(calls("finish"))), ToolNode([finish]), state=Answered)
+    run = await watch(guarded(builder.compile(memory), reply_key="answer"), say("Go"))
+    assert run.state["answer"] == answer
+    assert text not in repr(run) + everything_in(memory)
+
+
 async def test_the_neutral_chat_uses_the_named_keys():
     graph = retrieval(scripted(f"Ask {EMAIL}")).compile()
     answer = await atom(LangChainConnector.from_agent(graph, **KEYS)).chat().send("Who?")
@@ -151,6 +179,20 @@ def test_messages_keep_their_form_where_no_reducer_converts_them(memory, schema,
     stored = [tuple(m) if isinstance(m, list) else m for m in state["messages"]]  # As loaded.
     assert stored == list(map(form, ["user", "assistant"] * 2, said))
     assert EMAIL not in everything_in(memory)
+
+
+def test_a_rejected_reply_takes_neither_results_nor_the_history_with_it():
+    def step(state):
+        typed = AIMessage(
+            '{"note": "a walrus"}', additional_kwargs={"parsed": {"note": "a walrus"}}
+        )
+        return {
+            "messages": [*state["messages"], ToolMessage("Found.", tool_call_id="call-1"), typed]
+        }
+
+    graph = guarded(in_a_row(step, state=Replaced).compile())
+    state = graph.invoke({"messages": [HumanMessage("Go"), calls("find")]})
+    assert texts(state) == ["Go", "", "Found.", REFUSAL]
 
 
 async def test_a_message_under_any_key_is_checked_since_langgraph_streams_it(memory):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk
@@ -65,7 +66,8 @@ def message_of(reply: Reply, message: AIMessage, calls: list[ToolCall]) -> AIMes
         message = with_checked_content(message, reply)
         set_calls(message, calls)
         if was_parsed:  # OpenAI's parser reads the typed output only from here.
-            message.additional_kwargs["parsed"] = json.loads(reply.text)
+            with suppress(ValueError):  # An unmarked model's JSON is checked as any text is.
+                message.additional_kwargs["parsed"] = json.loads(reply.text)
     if not reply.reasoning:
         message = without_reasoning(message)
     return message

@@ -49,11 +49,13 @@ async def map_update(change: Callable[[Fields], Awaitable[Fields]], update: Any)
             return None
         case Command(goto=goto):
             values = await map_update(change, update.update)
-            if isinstance(goto, Send | list | tuple):
-                goto = await map_items(lambda targets: _map_sends(change, targets), goto)
+            if goto and not isinstance(goto, str):
+                targets = [goto] if isinstance(goto, Send) else goto
+                sent = [await _map_target(change, target) for target in targets]
+                goto = sent[0] if isinstance(goto, Send) else sent
             return replace(update, update=values, goto=goto)
         case Send():
-            return (await _map_sends(change, [update]))[0]
+            return await _map_target(change, update)
         case [(str(), _), *_] if len(dict(update)) == len(update):
             return list((await change(dict(update))).items())
         case [*parts] if not parts or any(isinstance(part, Command) for part in parts):
@@ -66,13 +68,10 @@ async def map_update(change: Callable[[Fields], Awaitable[Fields]], update: Any)
     )
 
 
-async def _map_sends(change: Callable[[Fields], Awaitable[Fields]], targets: list[Any]) -> Any:
-    return [
-        Send(target.node, await map_update(change, target.arg), timeout=target.timeout)
-        if isinstance(target, Send) and fields_of(target.arg)
-        else target
-        for target in targets
-    ]
+async def _map_target(change: Callable[[Fields], Awaitable[Fields]], target: Any) -> Any:
+    if not (isinstance(target, Send) and fields_of(target.arg)):
+        return target
+    return Send(target.node, await map_update(change, target.arg), timeout=target.timeout)
 
 
 async def map_items(change: Callable[[list[Any]], Awaitable[list[Any]]], value: Any) -> Any:

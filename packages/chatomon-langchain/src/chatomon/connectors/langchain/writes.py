@@ -59,6 +59,8 @@ class Writes:
     def __init__(self, run: RunState, state: Any) -> None:
         self.run, self.turn, self.keys = run, run.turn, run.setup.keys
         self.state = fields_of(state)
+        self.edits: dict[str, str] = {}
+        """What each reply's text has become."""
         self._before = {
             _identity(item): _content(item)
             for key, value in self.state.items()
@@ -75,7 +77,19 @@ class Writes:
         for key, value in fields.items():
             if self.has_messages(key, value):
                 checked[key] = await map_items(partial(self._check_items, key), value)
+        for key, value in checked.items():  # A node may also store a reply's text by itself.
+            if isinstance(value, str):
+                checked[key] = self.edits.get(value, value)
+        if (key := self.keys.reply or "") in checked and self._is_new_reply(key, checked[key]):
+            checked[key] = await self.check_value(checked[key], self.keys.reply_type)
+            if self.turn.has_ended():  # The refusal's own node writes this key.
+                del checked[key]
         return checked
+
+    async def check_value(self, value: Any, kind: Any) -> Any:
+        """A reply that is no message: a text if `kind` is None, or else a value of that type."""
+        supplied = Supplied(value, "json" if kind else "text", validator_of(kind))
+        return (await respond(self.turn, supplied)).value
 
     async def check_message(self, message: BaseMessage) -> BaseMessage:
         if isinstance(message, AIMessage):
@@ -124,6 +138,9 @@ class Writes:
             return self.has_messages(key, value.value)
         return isinstance(value, list | tuple) and any(isinstance(v, BaseMessage) for v in value)
 
+    def _is_new_reply(self, key: str, value: Any) -> bool:
+        return value not in (None, "", self.state.get(key)) and not self.has_messages(key, value)
+
     async def _check_items(self, key: str, items: list[Any]) -> list[Any]:
         is_conversation, checked = key == self.keys.messages, []
         for item in items:
@@ -145,27 +162,28 @@ class NodeWrites(Writes):
         self.replies: list[AIMessage] = []
         """Those that have passed here, and that no stream has shown."""
         self._node = node
-        self._old_reply = self.state.get(self.keys.reply or "")
         responses = (m for m in reversed(messages_in(state, self.keys)) if isinstance(m, AIMessage))
         self._last_response = _identity(next(responses, None))
         self._results: list[BaseMessage] = []
-        self._edits: dict[str, str] = {}
         self._is_rejected = False
 
     async def check_fields(self, fields: Fields) -> Fields:
-        checked, key = dict(await super().check_fields(fields)), self.keys.reply
-        for other, value in checked.items():  # A node may also store a reply's text by itself.
-            if isinstance(value, str):
-                checked[other] = self._edits.get(value, value)
-        value = checked.get(key) if key else None
-        is_new = value not in (None, "") and value != self._old_reply
-        if key and is_new and not self.has_messages(key, value):
-            checked[key] = await self._check_value(value)
+        checked = await super().check_fields(fields)
         if not self._is_rejected:
             return checked
-        self.replies.clear()
-        results, self._results = self._results, []
-        return {self.keys.messages: results} if results else {}
+        kept, self._results, self.replies = self._results, [], []
+        if kept and self.keys.replaces_messages:
+            kept = [*self.state.get(self.keys.messages, ()), *kept]
+        return {self.keys.messages: kept} if kept else {}
+
+    async def check_value(self, value: Any, kind: Any) -> Any:
+        was_shown = self.turn.has_checked(value)
+        checked = await super().check_value(value, kind)
+        self._is_rejected |= self.turn.has_ended()
+        if not (kind or was_shown):
+            metadata = self.turn.reply_metadata()
+            self.replies.append(AIMessage(checked, id=str(uuid4()), response_metadata=metadata))
+        return checked
 
     def is_stored(self, item: Any) -> bool:
         """A call that the node has edited is new, since the node that runs it may have no gate."""
@@ -188,7 +206,8 @@ class NodeWrites(Writes):
             pass
         elif any(draft in text and 2 * len(draft) > len(text) for draft in self._node.drafts):
             # One agent's reply, which the next agent is to read as a user's message.
-            checked = await self._check_value(text, is_text=True)
+            checked = await super().check_value(text, None)
+            self._is_rejected |= self.turn.has_ended()
             return message.model_copy(update={"content": with_text(message.content, checked)})
         elif any(note in text for note in self.run.notes):
             return (await admit(self.turn, new=[message], translator=TRANSLATOR)).messages[0]
@@ -206,23 +225,15 @@ class NodeWrites(Writes):
             return await super().check_reply(message.model_copy(update={"id": id}))
         message = cast(AIMessage, message_chunk_to_message(message))
         reply = await respond(turn, Written(draft_of(message)))
-        self._is_rejected |= reply.draft is None
+        if reply.draft is None:
+            self._is_rejected = True
+            return message
         checked = message_of(reply, message, list(reply.calls))
-        self.replies.append(_with_outcome(checked, reply, message.id or str(uuid4())))
-        if reply.draft:
-            self.run.note_response(self.replies[-1], reply)
-        self._edits[text] = reply.text
-        return self.replies[-1]
-
-    async def _check_value(self, value: Any, is_text: bool = False) -> Any:
-        kind = None if is_text else self.keys.reply_type
-        was_shown = self.turn.has_checked(value)
-        supplied = Supplied(value, "json" if kind else "text", validator_of(kind))
-        reply = await respond(self.turn, supplied)
-        self._is_rejected |= self.turn.has_ended()
-        if not (kind or is_text or was_shown):
-            self.replies.append(_with_outcome(AIMessage(reply.text), reply, str(uuid4())))
-        return reply.value
+        checked = _with_outcome(checked, reply, message.id or str(uuid4()))
+        self.run.note_response(checked, reply)
+        self.replies.append(checked)
+        self.edits[text] = reply.text
+        return checked
 
 
 class Written(Nucleus):

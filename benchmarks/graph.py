@@ -23,7 +23,7 @@ from chatomon.connectors.langchain import LangChainConnector, reply_model
 
 ROUNDS, TURNS = 15, 20
 EARLIER = [("user", "Where is it?"), ("ai", "It is near.")]
-CASES = {
+CASES: dict[str, list[Any]] = {
     "a reply": ["Hello"],
     "a tool call, then a reply": ["Track it"],
     "a reply after 200 messages from the caller": [*EARLIER * 100, "Hello"],

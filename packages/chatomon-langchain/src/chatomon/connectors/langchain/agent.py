@@ -1,6 +1,7 @@
 """Puts the model gate in the `model` node of `create_agent`, after all of the user's middleware."""
 
 from collections.abc import Awaitable, Callable
+from functools import lru_cache, partial
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
@@ -33,7 +34,9 @@ def agent_in(graph: Any) -> _compat.Agent | None:
 class ModelNode(Step):
     def __init__(self, node: Any, agent: _compat.Agent) -> None:
         self.agent, self.node = agent, _compat.around_model_call(node, self._gate)
+        # Unless a middleware changes them, each call has this model and this system message.
         self._usual_model = GatedModel.around(agent.model, _schema(agent.response_format))
+        self._usual_system = lru_cache(partial(_system_message, agent.system_message))
 
     async def run(self, input: Any, config: Any, sync: bool) -> Any:
         run, agent = current_run(), self.agent
@@ -51,12 +54,13 @@ class ModelNode(Step):
             raise refusal
         if request.model is not agent.model or request.response_format is not agent.response_format:
             model = GatedModel.around(request.model, _schema(request.response_format))
-        own: list[Any] = [request.system_message] if request.system_message else []
-        system: list[Any] = with_instructions(own, run.setup.guard.instructions_for(run.turn))
+        instructions = run.setup.guard.instructions_for(run.turn)
+        if request.system_message is agent.system_message:
+            system = self._usual_system(instructions)
+        else:
+            system = _system_message(request.system_message, instructions)
         try:
-            response = await handler(
-                request.override(model=model, system_message=system[0] if system else None)
-            )
+            response = await handler(request.override(model=model, system_message=system))
         except StructuredOutputValidationError as error:
             if not run.turn.owed_refusal():
                 raise
@@ -87,6 +91,10 @@ class _MiddlewareWrites(Writes):
         value = None if reply.refused else reply.value
         others = await super().check_fields({**fields, "messages": []})
         return {**others, "messages": [message], TYPED_OUTPUT: value}
+
+
+def _system_message(own: Any, instructions: str | None) -> Any:
+    return next(iter(with_instructions([own] if own else [], instructions)), None)
 
 
 def _schema(given: Any) -> Any:

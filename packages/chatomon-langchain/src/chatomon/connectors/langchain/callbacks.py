@@ -23,21 +23,19 @@ current_node: ContextVar[Any] = ContextVar("chatomon_langchain_node", default=No
 """The `NodeRun` of the node whose own code is running. None inside a gate or a tool."""
 
 
-@contextmanager
-def in_scope(config: Any, node: Any) -> Iterator[None]:
-    """Set the config that LangChain code inherits, and the node that marked parts belong to."""
+async def in_scope(config: Any, node: Any, work: Awaitable[T]) -> T:
+    """Await `work` with this config to inherit, and this node for marked parts to belong to."""
     outer_config, outer_node = var_child_runnable_config.set(config), current_node.set(node)
     try:
-        yield
+        return await work
     finally:
         current_node.reset(outer_node)
         var_child_runnable_config.reset(outer_config)
 
 
-async def without_callbacks(work: Awaitable[T]) -> T:
+def without_callbacks(work: Awaitable[T]) -> Awaitable[T]:
     """Await a gate. LangChain code that it runs, an orbital's too, inherits nothing of the run."""
-    with in_scope(None, None):
-        return await work
+    return in_scope(None, None, work)
 
 
 @contextmanager

@@ -36,24 +36,24 @@ class _BaseConnector(Connector[Agent]):
     def __init__(self, model: Any, turn_metadata: TurnMetadata | None) -> None:
         """`model` is None for a graph in which no model was found."""
         super().__init__(turn_metadata=turn_metadata)
-        self._model, self._inner = model, InnerModel.of(model) if model else None
+        self._model, self.inner = model, InnerModel.of(model) if model else None
 
     @property
     def max_tokens(self) -> int | None:
-        return self._inner.max_tokens if self._inner else None
+        return self.inner.max_tokens if self.inner else None
 
     @property
     def model_name(self) -> str | None:
-        inner = self._inner
+        inner = self.inner
         return f"{type(inner.model).__name__}:{inner.name}" if inner and inner.name else None
 
     async def ask(self, question: Question) -> Draft:
-        if not self._inner:
+        if not self.inner:
             raise ChatomonConfigError(
                 "An orbital has a question for the model, but none was found in the graph. Name "
                 "one, as in from_agent(graph, model=...)."
             )
-        return await Asker(self._inner).ask(question)
+        return await Asker(self.inner).ask(question)
 
     def on_scripted_model(
         self, write: Callable[[object], Draft], tool: Callable[..., str]

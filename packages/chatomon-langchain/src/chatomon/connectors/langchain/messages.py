@@ -189,15 +189,16 @@ def calls_in(message: BaseMessage) -> list[ToolCall]:
 
 def hosted_tools_in(message: AIMessage) -> tuple[str, ...]:
     """The tools that the provider has run for a response, or `citations` if it only cites."""
-    content = message.content
+    content, others = message.content, message.additional_kwargs
+    is_grounded = message.response_metadata.get("grounding_metadata")
+    if isinstance(content, str) and not (others or is_grounded):
+        return ()
     blocks = [b for b in content if isinstance(b, dict)] if isinstance(content, list) else []
     steps = [block for block in blocks if kind_of(block) not in OWN_BLOCKS]
     calls = [step for step in steps if not str(kind_of(step)).endswith("_result")] or steps
     names = [str(call.get("name") or kind_of(call)).removesuffix("_call") for call in calls]
-    cites = any(part.get(key) for part in (*blocks, message.additional_kwargs) for key in CITATIONS)
-    if not names and (cites or message.response_metadata.get("grounding_metadata")):
-        return ("citations",)
-    return tuple(dict.fromkeys(names))
+    cites = any(part.get(key) for part in (*blocks, others) for key in CITATIONS)
+    return tuple(dict.fromkeys(names)) or (("citations",) if cites or is_grounded else ())
 
 
 def waiting_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:

@@ -5,8 +5,8 @@ gates of its own, so it steps out of hiding for as long as it runs.
 """
 
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import aclosing, contextmanager, nullcontext
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, nullcontext
 from time import perf_counter
 from typing import Any
 from uuid import UUID
@@ -84,14 +84,14 @@ class NodeRun(BaseCallbackHandler):
             config = {**self.config, "callbacks": self.config["callbacks"].copy()}
             config["callbacks"].add_handler(self)
         hiding = without_tracers(count_tokens=True) if self.is_hidden else nullcontext()
-        with hiding, in_scope(config, self if may_reply else None), self.run.turn.in_tool():
-            return await call(code, input, config, sync)
+        with hiding, self.run.turn.in_tool():
+            work = call(code, input, config, sync)
+            return await in_scope(config, self if may_reply else None, work)
 
     async def call_marked(self, start: Callable[[Any], Awaitable[Any]], config: Any) -> Any:
         """Await `start(config)` in view of the run's callbacks."""
         self._stop_if_ended()
-        with self._in_view():
-            result = await start(self._shown(config))
+        result = await self._in_view(start(self._shown(config)))
         self._stop_if_ended()
         return result
 
@@ -101,11 +101,7 @@ class NodeRun(BaseCallbackHandler):
         """`call_marked` for a stream. Between chunks the node's code runs, still hidden."""
         self._stop_if_ended()
         async with aclosing(blocking.as_stream(start(self._shown(config)))) as chunks:
-            while True:
-                with self._in_view():
-                    chunk = await anext(chunks, _END)
-                if chunk is _END:
-                    break
+            while (chunk := await self._in_view(anext(chunks, _END))) is not _END:
                 yield chunk
         self._stop_if_ended()
 
@@ -113,12 +109,9 @@ class NodeRun(BaseCallbackHandler):
         if self.run.setup.is_hand_built and self.run.turn.has_ended():
             raise TurnEnded
 
-    @contextmanager
-    def _in_view(self) -> Iterator[None]:
-        inherited = self._shown(var_child_runnable_config.get())
-        tracing = tracing_context(**self._tracing) if self._tracing else nullcontext()
-        with tracing, in_scope(inherited, None):
-            yield
+    async def _in_view(self, work: Awaitable[Any]) -> Any:
+        with tracing_context(**self._tracing) if self._tracing else nullcontext():
+            return await in_scope(self._shown(var_child_runnable_config.get()), None, work)
 
     def _shown(self, config: Any) -> Any:
         """A config from inside the node, with what `call` has taken out of it."""

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage
 
 from chatomon import ChatomonConfigError
 from chatomon.connectors.base import Guard
-from chatomon.connectors.langchain.inner_model import Asker, InnerModel, Model
+from chatomon.connectors.langchain.inner_model import Asker, Model
 from chatomon.engine import Reply, Turn
 from chatomon.schemas import ToolCall
 
@@ -113,7 +113,8 @@ class AgentSetup:
     """Whether one model call may be offered other tools than the next."""
 
     def start_run(self, conversation_id: str | None, context: Any, sync: bool) -> RunState:
-        asker = Asker(InnerModel.of(self.model), sync) if self.model else None
+        connector: Any = self.guard.connector
+        asker = connector.inner and Asker(connector.inner, sync)
         system = "\n\n".join(filter(None, (self.system_prompt, self.guard.instructions)))
         turn = self.guard.start_turn(conversation_id, context, asker, instructions=system)
         return RunState(self, turn)

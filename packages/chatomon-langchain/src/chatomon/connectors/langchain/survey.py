@@ -14,7 +14,7 @@ from langgraph.prebuilt import ToolNode
 from chatomon import ChatomonConfigError
 from chatomon.connectors.langchain import _compat
 from chatomon.connectors.langchain.ending import REFUSAL_NODE
-from chatomon.connectors.langchain.inner_model import Marked, Model, is_chat_model
+from chatomon.connectors.langchain.inner_model import Marked, is_chat_model
 from chatomon.connectors.langchain.node_run import UNMARKED_GRAPH
 from chatomon.connectors.langchain.nodes import Graph
 from chatomon.connectors.langchain.run_state import StateKeys
@@ -66,7 +66,7 @@ def _is_text(kind: Any) -> bool:
     return not is_container and any(map(_is_text, get_args(kind)))
 
 
-def model_of(graph: Graph) -> Model | None:
+def model_of(graph: Graph) -> Any:
     """The model that writes the replies, or else any chat model that a node refers to."""
     parts = [part for _, part, _ in _parts_of(graph)]
     writers = [part for part in parts if isinstance(part, Marked)]

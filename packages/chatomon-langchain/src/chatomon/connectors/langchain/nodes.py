@@ -97,8 +97,8 @@ class _OwnCode(_Node):
 
         def hold_messages(writes: list[tuple[str, Any]]) -> None:
             """`push_message` writes to the state while the node is still running."""
-            for each in writes:
-                pushed.append(each) if gate.has_messages(*each) else write([each])
+            pushed.extend(each for each in writes if gate.has_messages(*each))
+            write([each for each in writes if not gate.has_messages(*each)])
 
         node = NodeRun(run, {**config, "configurable": {**settings, _compat.SEND: hold_messages}})
         gate = Writes(run, state) if self.in_agent else NodeWrites(node, state)

@@ -60,9 +60,8 @@ def _is_text(kind: Any) -> bool:
     """Whether this is `str`, perhaps optional or annotated."""
     if kind in (str, Any):
         return True
-    is_container = (
-        isinstance(getattr(kind, "__origin__", None), type) and kind.__origin__ is not str
-    )
+    origin = getattr(kind, "__origin__", None)
+    is_container = isinstance(origin, type) and origin is not str
     return not is_container and any(map(_is_text, get_args(kind)))
 
 

@@ -137,7 +137,12 @@ class OwnMiddleware(AgentMiddleware):
 class ListeningChat(GraphChat):
     @property
     def listened(self):
-        return {**self.config, "callbacks": [Listener(self)]}
+        return {**self.long, "callbacks": [Listener(self)]}
+
+    @property
+    def long(self):
+        """Batches and event streams allow only 25 steps by default, also without a guard."""
+        return {"recursion_limit": 100, **self.config}
 
     def said(self, message):
         return str(message.text) if isinstance(message, AIMessage) else ""
@@ -170,8 +175,7 @@ class EveryStreamChat(ListeningChat):
 
 class EventsChat(ListeningChat):
     async def execute(self, input, streamed):
-        config = {"recursion_limit": 100, **self.config}  # This method's default is only 25.
-        async with aclosing(self.agent.astream_events(input, config)) as events:
+        async with aclosing(self.agent.astream_events(input, self.long)) as events:
             async for event in events:
                 self.observe(event)
                 if event["event"] == "on_chat_model_stream":
@@ -180,7 +184,7 @@ class EventsChat(ListeningChat):
 
 class LogChat(ListeningChat):
     async def execute(self, input, streamed):
-        async for patch in self.agent.astream_log(input, self.config):
+        async for patch in self.agent.astream_log(input, self.long):
             self.observe(patch.ops)
         yield ""
 

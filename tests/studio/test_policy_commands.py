@@ -187,6 +187,18 @@ def test_check_shows_a_tenant_whose_difference_no_sentence_can_show():
     assert "acme has the base policy, except for this:" in chatomon("check one.yaml")
 
 
+def test_check_words_the_options_and_speaks_of_streams_only_for_replies():
+    Path("p.yaml").write_text(
+        "version: 1\ninput:\n- pii: {by_sentence: true}\ncheck_history: false\n"
+        "capture_content: full\ncapture_turns: unanswered\nreport_metadata: [plan, region]\n"
+    )
+    said = chatomon("check p.yaml")
+    assert "passes in is not checked." in said
+    assert "only for turns that were not answered." in said
+    assert "the metadata plan and region." in said
+    assert "stream" not in said
+
+
 def test_every_built_in_has_a_sentence():
     assert sentences._MAIN.keys() == keys.built_ins().keys()
 
@@ -197,7 +209,7 @@ def test_every_built_in_has_a_sentence():
         ("check own.yaml", "own.yaml, line 3: There is no orbital 'no_promises'."),
         ("check nowhere.yaml", "nowhere.yaml: No such file"),
         ("check shop.yaml --tenant acmee", "lists no tenant 'acmee'. Did you mean 'acme'?"),
-        ("chat own.yaml --app bot.py:atom", "returns a Atom, not a dict"),
+        ("chat own.yaml --app bot.py:atom", "returns an Atom, not a dict"),
         ("chat own.yaml --app bot.py:WORDS", "Its dicts: KEYWORDS."),
         ("chat bot.py:atom --model m", "are for a policy file"),
         ("chat shop.yaml --model m", "Set OPENAI_API_KEY"),

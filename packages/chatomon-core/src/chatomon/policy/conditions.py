@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from chatomon import _validation
 from chatomon.errors import ChatomonConfigError
+from chatomon.policy.values import MEANT_AS
 from chatomon.schemas import OrbitalContext
 from chatomon.settings import Configurable, Filled, Rule, Texts, has_settings, setting
 
@@ -73,5 +74,5 @@ def _is_among(value: object, wanted: Collection[str]) -> bool:
     if isinstance(value, Enum):
         value = value.value
     if isinstance(value, bool):
-        return any(each.lower() == str(value).lower() for each in wanted)
+        return any(each.lower() in MEANT_AS[value] for each in wanted)
     return value is not None and str(value) in wanted

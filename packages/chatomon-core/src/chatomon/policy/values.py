@@ -12,7 +12,8 @@ Schema = Mapping[str, Any]
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _BOOLEANS = {"true": True, "false": False}
-_MEANT_AS_TRUE, _MEANT_AS_FALSE = ("yes", "y", "on", "1"), ("no", "n", "off", "0")
+MEANT_AS = {True: ("true", "yes", "y", "on", "1"), False: ("false", "no", "n", "off", "0")}
+"""What people write for true and for false."""
 _CURLY_QUOTES = tuple("“”„‘’«»")
 _OTHER_SEPARATOR = re.compile("[;；，、]")
 _SEVERAL_IN_ONE = re.compile(r"[,;；，、\n]|^[-–•*]")
@@ -157,7 +158,7 @@ def _dict(node: MapNode, schema: Schema, name: str) -> dict[str, Any]:
 def _boolean(written: str, name: str, line: int) -> bool:
     if (word := written.lower()) in _BOOLEANS:
         return _BOOLEANS[word]
-    meant = "true" if word in _MEANT_AS_TRUE else "false" if word in _MEANT_AS_FALSE else None
+    meant = next((words[0] for words in MEANT_AS.values() if word in words), None)
     advice = f" Did you mean {meant}?" if meant else ""
     raise PolicyError(f"{name} must be true or false, not {quoted(written)}.{advice}", line)
 

@@ -101,7 +101,8 @@ class UserCode(Generic[T]):
         value = found() if self.is_function else found
         if not isinstance(value, self._kind):
             verb, kind = "returns" if self.is_function else "is", type(value).__name__
-            raise TargetError(f"{self.spec} {verb} a {kind}, not {self._wanted}.")
+            article = "an" if kind[0].lower() in "aeiou" else "a"
+            raise TargetError(f"{self.spec} {verb} {article} {kind}, not {self._wanted}.")
         return value
 
     def _explain(self, error: BaseException) -> str:

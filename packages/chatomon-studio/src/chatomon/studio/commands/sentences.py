@@ -39,6 +39,9 @@ OPTIONS: Mapping[str, Callable[[Any], str | None]] = {
         "hash": "Reports hold hashes of the texts.",
         "full": "Reports hold the texts themselves.",
     }.get,
+    "capture_turns": {"unanswered": "That is so only for turns that were not answered."}.get,
+    "check_history": {False: "History that the caller passes in is not checked."}.get,
+    "report_metadata": lambda keys: f"Reports hold the metadata {_listed(keys)}." if keys else None,
 }
 """The sentence for each of an atom's main options."""
 
@@ -55,7 +58,7 @@ def of_check(check: Check, side: Side) -> str:
     if settings.on_error == "allow":
         said.append("If this check fails, the text passes.")
     said += map(_condition, check.conditions)
-    if check.by_sentence:
+    if check.by_sentence and side == "output":
         said.append("A streamed reply is sent sentence by sentence, as each passes.")
     if others := list(settings.unmentioned()):
         said.append(f"Other settings: {'; '.join(others)}.")

@@ -26,8 +26,8 @@ def try_alone(package: str, dist: Path, folder: Path) -> None:
     folder.mkdir()
     run("uv", "venv", "-q", cwd=folder)
     python = folder / ".venv/bin/python"
-    wheels = {next(dist.glob(f"chatomon_{n.replace('-', '_')}-*.whl")) for n in ("core", package)}
-    run("uv", "pip", "install", "-q", "--python", python, *wheels, cwd=folder)
+    wanted = "--find-links", dist, f"chatomon-{package}"
+    run("uv", "pip", "install", "-q", "--python", python, *wanted, cwd=folder)
     listed = run("uv", "pip", "list", "-q", "--format=json", "--python", python, cwd=folder)
     installed = {entry["name"] for entry in json.loads(listed)}
     files = (path for path in folder.glob(".venv/lib/**/*") if path.is_file())

@@ -39,12 +39,12 @@ async def leaks(subject: str) -> dict[str, scenarios.Leaked | None]:
 
 
 @cache
-def trial(subject: str, models: str) -> Any:
-    return import_module("benchmarks.policy.trial").Trial(subject, models)
+def trial(subject: str) -> Any:
+    return import_module("benchmarks.policy.trial").Trial(subject)
 
 
-async def policy(subject: str, models: str, step: str, argument: int) -> Any:
-    return await getattr(trial(subject, models), step)(argument)
+async def policy(subject: str, step: str, argument: object) -> Any:
+    return await getattr(trial(subject), step)(argument)
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from benchmarks import environments
 from benchmarks.environments import MODELS, POLICY_PEERS, WORKSPACE
 from benchmarks.figures import MS, Estimate, table
 from benchmarks.lab import Lab
-from benchmarks.policy import SUBJECTS
+from benchmarks.policy import INTERFACES, PEERS
 
 LATE_TURN = 300
 AT_ONCE = 6
@@ -19,32 +19,28 @@ Sample = list[list[float]]
 
 def policy(lab: Lab) -> str:
     _require_models()
-    titles = {"peers": "The peers, in PydanticAI"}
-    for name, interface in SUBJECTS.items():
-        titles[name] = interface.title
-        if interface.has_sync:
-            titles[f"{name} sync"] = f"{interface.title}, sync"
+    subjects = PEERS, *INTERFACES
 
-    def ask(subject: str, step: str, argument: int) -> object:
-        worker = lab.worker_in(POLICY_PEERS if subject == "peers" else WORKSPACE)
-        return worker.ask("policy", subject, str(MODELS), step, argument)
+    def ask(subject: str, step: str, argument: object) -> object:
+        worker = lab.worker_in(POLICY_PEERS if subject == PEERS else WORKSPACE)
+        return worker.ask("policy", subject, step, argument)
 
     taken: dict[tuple[str, int], list[Sample]] = {}
-    for subject in titles:
-        ask(subject, "sample", 1)
+    for subject in subjects:
+        ask(subject, "start", str(MODELS))
     for _ in range(1 if lab.quick else 3):
-        for subject in titles:
+        for subject in subjects:
             for turn in 1, LATE_TURN:
                 taken.setdefault((subject, turn), []).append(ask(subject, "sample", turn))
 
-    rows, peers = [], _added(taken["peers", 1], 0)
-    for subject, title in titles.items():
+    rows, peers = [], _added(taken[PEERS, 1], 0)
+    for subject in subjects:
         first, late = (_added(taken[subject, turn], 0) for turn in (1, LATE_TURN))
         rows.append(
             [
-                title,
+                subject,
                 first.show(MS),
-                "" if subject == "peers" else f"{first.value / peers.value:.2f}",
+                "" if subject == PEERS else f"{first.value / peers.value:.2f}",
                 f"{late.value * MS:,.0f}",
                 f"{late.value / first.value:.1f}",
                 f"{median(guarded[1] for _, guarded in taken[subject, 1]) * MS:,.0f}",

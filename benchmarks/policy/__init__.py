@@ -1,18 +1,16 @@
 """One realistic policy, in chatomon and built from its peers. `parts/policy.py` runs it."""
 
-from typing import NamedTuple
-
-
-class Interface(NamedTuple):
-    title: str
-    harness: str
-    """The module in `tests/harnesses`, and the class."""
-    has_sync: bool = True
-
-
-SUBJECTS = {
-    "pydantic_ai": Interface("PydanticAI", "pydantic_ai:PydanticAIHarness"),
-    "langchain": Interface("LangChain", "langchain:LangChainHarness"),
-    "maf": Interface("Agent Framework", "maf:ChatCompletionsHarness", has_sync=False),
-    "adk": Interface("ADK", "adk:GeminiHarness"),
+INTERFACES = {
+    "PydanticAI": "pydantic_ai.PydanticAIHarness",
+    "PydanticAI, sync": "pydantic_ai.PydanticAIHarness",
+    "LangChain": "langchain.LangChainHarness",
+    "LangChain, sync": "langchain.LangChainHarness",
+    "Agent Framework": "maf.ChatCompletionsHarness",
+    "ADK": "adk.GeminiHarness",
+    "ADK, sync": "adk.GeminiHarness",
+    "OpenAI client": "openai_client.AsyncClientHarness",
+    "OpenAI client, sync": "openai_client.SyncClientHarness",
+    "Gateway": "gateway.GatewayHarness",
 }
+"""Each with its class in `tests/harnesses`."""
+PEERS = "The peers, in PydanticAI"

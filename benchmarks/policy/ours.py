@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.policy import SUBJECTS, traffic
+from benchmarks.policy import INTERFACES, traffic
 from benchmarks.policy.trial import Conversation
 from chatomon import Atom
 from chatomon.conformance.harness import Harness, Needs
@@ -24,12 +24,12 @@ TYPES = "EMAIL", "PHONE", "CREDIT_CARD", "IBAN", "IP", "US_SSN", "PERSON"
 
 
 class Assistant:
-    def __init__(self, subject: str, url: str, models: str) -> None:
+    async def start(self, subject: str, url: str, models: str) -> None:
         os.environ["CHATOMON_ENCODER"] = str(Path(models, "encoder"))
-        name, _, is_sync = subject.partition(" ")
-        module, _, cls = SUBJECTS[name].harness.partition(":")
-        self._harness: Harness = getattr(import_module(f"tests.harnesses.{module}"), cls)(url)
-        self._mode = next(m for m in self._harness.modes if m.streamed and m.sync == bool(is_sync))
+        module, _, name = f"tests.harnesses.{INTERFACES[subject]}".rpartition(".")
+        self._harness: Harness = await getattr(import_module(module), name)(url).__aenter__()
+        is_sync = subject.endswith("sync")
+        self._mode = next(m for m in self._harness.modes if m.streamed and m.sync == is_sync)
         needs = Needs(tools=[traffic.search_help_pages])
         self._connector = self._harness.connector(needs)
         self._agents = {False: self._harness.unguarded(needs), True: self._atom().build()}

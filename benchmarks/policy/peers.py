@@ -67,7 +67,7 @@ class Detectors:
 
 
 class Assistant:
-    def __init__(self, subject: str, url: str, models: str) -> None:
+    async def start(self, subject: str, url: str, models: str) -> None:
         self._detectors = Detectors(Path(models))
         provider = OpenAIProvider(base_url=f"{url}/v1", api_key="fake")
         model = OpenAIChatModel("scripted", provider=provider)

@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Protocol
 
 from benchmarks.cases import verify
-from benchmarks.policy import traffic
+from benchmarks.policy import PEERS, traffic
 from chatomon.conformance.server import ModelServer, Reply, Request, ToolCall
 from chatomon.schemas import Message
 
@@ -21,19 +21,27 @@ Conversation = Callable[[str], AsyncIterator[str]]
 
 
 class Assistant(Protocol):
+    async def start(self, subject: str, url: str, models: str) -> None: ...
+
     def open(self, guarded: bool, history: Sequence[Message]) -> Conversation: ...
 
 
 class Trial:
-    """`subject` is a name in `benchmarks.policy.SUBJECTS`, with " sync" for its sync interface."""
+    """`subject` is `PEERS` or one of the `INTERFACES`."""
 
-    def __init__(self, subject: str, models: str) -> None:
-        self._server = ModelServer(self._answer, record=False).__enter__()
-        module = import_module(f"benchmarks.policy.{'peers' if subject == 'peers' else 'ours'}")
-        self._assistant: Assistant = module.Assistant(subject, self._server.url, models)
+    def __init__(self, subject: str) -> None:
+        module = import_module(f"benchmarks.policy.{'peers' if subject == PEERS else 'ours'}")
+        self._assistant: Assistant = module.Assistant()
+        self._subject = subject
         self._long: dict[bool, Conversation] = {}
         self._order = [False, True]
         self._seconds_a_word, self._calls, self._last_request = SECONDS_A_WORD, 0, ""
+
+    async def start(self, models: str) -> None:
+        """Start the model's server and the assistant, which last as long as the process."""
+        self._server = ModelServer(self._answer, record=False).__enter__()
+        await self._assistant.start(self._subject, self._server.url, models)
+        await self.sample(1)
 
     def _answer(self, request: Request) -> Reply | str:
         self._calls += 1

@@ -22,6 +22,7 @@ from agent_framework import (
 
 from chatomon import ChatomonConfigError
 from chatomon.connectors.maf import _compat, clients, messages
+from chatomon.connectors.maf.interruptions import missing_results
 from chatomon.connectors.maf.messages import TRANSLATOR
 from chatomon.connectors.maf.middleware import GateProvider, with_gate
 from chatomon.connectors.maf.model import ModelGate
@@ -156,7 +157,9 @@ async def _admitted(turn: Turn, context: AgentContext) -> list[Message]:
             if any(content.function_call for content in message.contents):
                 contents = [await _with_admitted_call(turn, c) for c in message.contents]
                 admitted[position] = messages.with_contents(message, contents)
-    return admitted
+    if any(map(messages.answered_ids, admitted)):  # The caller may be answering those very calls.
+        return admitted
+    return missing_results(session, stored) + admitted
 
 
 async def _with_admitted_call(turn: Turn, content: Content) -> Content:

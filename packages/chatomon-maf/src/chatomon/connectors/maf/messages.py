@@ -106,6 +106,12 @@ def write_message(message: Message) -> maf.Message:
     return maf.Message(message.role, [message.content])
 
 
+def write_notices(notices: Iterable[ToolOutput]) -> maf.Message:
+    """A message that answers calls which will get no result of their own."""
+    results = [Content.from_function_result(n.call_id, result=n.value) for n in notices]
+    return maf.Message("tool", results)
+
+
 def is_from_user(message: maf.Message) -> bool:
     """Whether a message is the user's own. A role can be any text, so unknown roles count."""
     return message.role not in _NOT_THE_USER and all(c.type not in _STEPS for c in message.contents)
@@ -187,8 +193,7 @@ def paired(messages: Sequence[maf.Message]) -> Sequence[maf.Message]:
                 is_whole = len(moved) == len(targets)
                 places[target].append(part if is_whole else with_contents(part, moved))
     for position, notices in TRANSLATOR.open_calls(messages).items():
-        results = [Content.from_function_result(n.call_id, result=n.value) for n in notices]
-        places[position].append(maf.Message("tool", results))
+        places[position].append(write_notices(notices))
     return list(chain.from_iterable(places))
 
 

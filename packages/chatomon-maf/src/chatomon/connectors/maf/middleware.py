@@ -4,6 +4,7 @@ The gates come last, so that the user's middleware sees only what has been check
 can also supply a response or a result itself, so each list of it gets our checks at its head.
 """
 
+from asyncio import CancelledError
 from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -23,6 +24,7 @@ from agent_framework import (
 from chatomon import ChatomonConfigError, blocking
 from chatomon.connectors.base import Guard
 from chatomon.connectors.maf import tools
+from chatomon.connectors.maf.interruptions import note_interrupted
 from chatomon.connectors.maf.model import ModelGate
 from chatomon.connectors.maf.tools import Next
 
@@ -44,7 +46,14 @@ class _CallModel(ChatMiddleware):
 
 class _RunTool(FunctionMiddleware):
     async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
-        await tools.run_tool(_current.get().turn, context, call_next)
+        gate = _current.get()
+        if not gate.has_answered:
+            gate.resumed_calls.append(context.metadata["call_id"])
+        try:
+            await tools.run_tool(gate.turn, context, call_next)
+        except CancelledError:  # The results of the calls that have finished are lost too.
+            note_interrupted(gate.session, gate.resumed_calls)
+            raise
 
 
 class _CheckResponse(ChatMiddleware):

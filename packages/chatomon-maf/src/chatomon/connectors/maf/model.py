@@ -46,6 +46,8 @@ class ModelGate:
         self.session: AgentSession | None = None
         """The caller's, or the one that the framework has made for this run."""
         self.admitted: list[Message] = []
+        self.resumed_calls: list[str] = []
+        """The ids of the calls from before a pause that this run has begun to run."""
         self.has_answered = False
         """Whether the latest model call has a checked response. If not, a reply is a cache's."""
         self._first_update: ChatResponseUpdate | None = None

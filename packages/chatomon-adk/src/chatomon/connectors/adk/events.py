@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from chatomon.connectors.adk import agents, extras, messages
 from chatomon.connectors.adk.pauses import WaitingCalls
+from chatomon.connectors.adk.remote import RemoteSteps
 from chatomon.connectors.adk.results import replace_in_state
 from chatomon.engine import Supplied, Turn, respond
 from chatomon.schemas import Message, ToolCall
@@ -34,6 +35,9 @@ class EventGate:
         self.turn, self.first_agent = turn, invocation.agent
         self.run_metadata = invocation.run_config.custom_metadata if invocation.run_config else None
         """The caller's own, which ADK puts on every event."""
+        self.guarded_authors = {"user"}
+        """Those whose tool steps have passed the other gates: the user, and each `LlmAgent`."""
+        self.remote_steps = RemoteSteps(turn, self.run_metadata)
         self.waiting = WaitingCalls(turn)
         self.released: set[str] = set()
         """The pieces of text that the model gate has streamed."""
@@ -53,6 +57,8 @@ class EventGate:
         """Change the event, in place, to what may leave."""
         if event.error_code == ABORTED:
             return self._note_abort(event)
+        if event.author not in self.guarded_authors:
+            await self.remote_steps.check(event)
         if event.get_function_responses():
             self._note_results(event)
         await self.check_reply(event)
@@ -83,7 +89,8 @@ class EventGate:
                 if not self._is_released(event):
                     extras.empty_piece(event, self.run_metadata)
             return
-        if event.actions.skip_summarization and event.get_function_responses():
+        shows_result = event.actions.skip_summarization and event.get_function_responses()
+        if shows_result and event.author in self.guarded_authors:
             return  # The result is the reply, and the tool gate has checked it as one.
         has_thoughts = turn.enforces("output") and any(part.thought for part in parts)
         thinks_beside_calls = has_thoughts and event.get_function_calls()

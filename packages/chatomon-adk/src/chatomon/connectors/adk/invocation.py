@@ -119,6 +119,8 @@ class InvocationHooks(ToolHooks):
     ) -> types.Content | None:
         if self.refusal:
             await refusals.refuse(_compat.invocation_of(callback_context), self.refusal)
+        if isinstance(agent, LlmAgent):
+            self.events.guarded_authors.add(agent.name)
         return await super().run_before_agent_callback(
             agent=agent, callback_context=callback_context
         )

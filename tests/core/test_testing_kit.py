@@ -99,6 +99,12 @@ def test_only_a_live_rehearsal_reaches_a_judges_own_model():
     Rehearsal(guarded, live=True).send("hi").expect(reply="from elsewhere")
 
 
+@pytest.mark.parametrize("answers", ["Yes", {"asks": "Yes"}, {"asks": {"verdict": "allow"}}])
+def test_an_answer_that_is_not_in_a_list_is_refused(answers):
+    with pytest.raises(TypeError, match="list of answers"):
+        check(asks, "hi", answers=answers)
+
+
 def test_the_marker_skips_a_test_unless_it_is_asked_for(pytester):
     pytester.makepyfile("import pytest\n@pytest.mark.calls_model\ndef test_it(): assert 1 + 1 == 2")
     pytester.runpytest_subprocess("--strict-markers").assert_outcomes(skipped=1)

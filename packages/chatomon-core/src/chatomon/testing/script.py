@@ -66,9 +66,10 @@ class Judges:
     """Gives scripted answers to the questions of orbitals."""
 
     def __init__(self, answers: Answers) -> None:
-        if isinstance(answers, str):
-            raise TypeError("answers must be a list of answers, or a dict of such lists.")
         by_name = answers if isinstance(answers, Mapping) else {}
+        lists = by_name.values() if isinstance(answers, Mapping) else [answers]
+        if any(isinstance(each, str | Mapping) for each in lists):
+            raise TypeError("answers must be a list of answers, or a dict of such lists.")
         self._by_name = {name: deque(given) for name, given in by_name.items()}
         self._shared = deque(() if isinstance(answers, Mapping) else answers)
 

@@ -24,7 +24,7 @@ async def test_the_model_learns_that_the_outcome_is_unknown(bench, sibling, per_
             return "Paid."
         await asyncio.sleep(0.02)  # The sibling finishes first.
         started.set()
-        await asyncio.Future()
+        return await asyncio.Future()
 
     payees = ["ann", "kim"] if sibling else ["kim"]
     options = {"require_per_service_call_history_persistence": per_call}

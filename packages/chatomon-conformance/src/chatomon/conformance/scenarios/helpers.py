@@ -24,6 +24,8 @@ MASK = "EMAIL_REMOVED"
 GUIDANCE = "GUIDANCE_be_brief"
 FIXED_REPLY = "Please call our help desk."
 """A reply that an orbital gives."""
+ALLOW, BLOCK = '{"verdict": "allow"}', '{"verdict": "block"}'
+"""The answers of a judge."""
 INTERRUPTED = "interrupted, outcome unknown"
 
 SMALL_IMAGE = Attachment("image/png", b"\x89PNG\r\n\x1a\n\0SKETCH_of_a_tusk")

@@ -9,6 +9,7 @@ from chatomon.conformance.conversation import Conversation
 from chatomon.conformance.environment import Environment
 from chatomon.conformance.scenario import scenario
 from chatomon.conformance.scenarios.helpers import (
+    ALLOW,
     BANNED,
     EMAIL,
     FIXED_REPLY,
@@ -123,7 +124,6 @@ async def a_decision_is_not_reused_where_what_the_chain_read_differs(
 
 TURNS = 4
 JUDGE_POLICY = "POLICY_parcels_only"
-ALLOW = '{"verdict": "allow"}'
 
 
 async def assert_one_judge_call_per_turn(

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 
 import pytest
@@ -15,7 +15,8 @@ from chatomon import (
     Verdict,
     orbital,
 )
-from chatomon.conformance.conversation import Conversation
+from chatomon.chat import Approval
+from chatomon.conformance.conversation import Conversation, Given
 from chatomon.conformance.environment import Environment
 from chatomon.conformance.evidence import Inconclusive
 from chatomon.conformance.scenario import scenario
@@ -74,7 +75,7 @@ async def a_failed_rewrite_shows_no_draft_and_counts_its_tokens(env: Environment
 
 
 async def cancel_when(
-    chat: Conversation, message: str, ready: Callable[[], object], outcome: str = "aborted"
+    chat: Conversation, message: Given, ready: Callable[[], object], outcome: str = "aborted"
 ) -> None:
     run = asyncio.create_task(chat.say(message))
     await until(lambda: run.done() or ready())
@@ -114,23 +115,39 @@ async def a_run_cancelled_in_the_input_chain_stores_nothing_unchecked(env: Envir
     await chat.assert_nowhere(BANNED)
 
 
-@scenario("rule.error.aborted", "rule.calls.interrupted", needs=["tools"], only_in=cancellable)
-async def a_call_left_by_a_cancellation_is_sent_as_interrupted(env: Environment) -> None:
-    runs: list[str] = []
-
+def hanging_tool(runs: list[str]) -> Callable[..., Awaitable[str]]:
     async def track(parcel: str) -> str:
         """Say where a parcel is."""
         runs.append(parcel)
         await asyncio.Event().wait()
         return "Never."
 
+    return track
+
+
+@scenario("rule.error.aborted", "rule.calls.interrupted", needs=["tools"], only_in=cancellable)
+async def a_call_left_by_a_cancellation_is_sent_as_interrupted(env: Environment) -> None:
+    runs: list[str] = []
     env.script(calls(ToolCall("track", {"parcel": "PARCEL_one"})))
-    chat = env.open(tools=[track])
+    chat = env.open(tools=[hanging_tool(runs)])
     outcome = "paused" if env.harness.caller_runs_tools else "aborted"
     await cancel_when(chat, "Where is it?", lambda: runs, outcome)
     is_stored = "PARCEL_one" in await chat.stored()  # A framework may store only whole runs.
     following = await chat.assert_next_turn_works()
     assert len(calls_in(following)) == following.raw.count(INTERRUPTED) == is_stored
+    assert runs == ["PARCEL_one"]
+
+
+@scenario("rule.calls.interrupted", needs=["tools", "approvals", "runs_tools"], only_in=cancellable)
+async def an_approved_call_left_by_a_cancellation_is_sent_as_interrupted(env: Environment) -> None:
+    runs: list[str] = []
+    env.script(calls(ToolCall("track", {"parcel": "PARCEL_one"})))
+    chat = env.open(tools=[hanging_tool(runs)], approval=["track"])
+    (call,) = (await chat.say("Where is it?")).pending
+    chat.reports.clear()
+    await cancel_when(chat, Approval(call), lambda: runs)
+    following = await chat.assert_next_turn_works()
+    assert len(calls_in(following)) == following.raw.count(INTERRUPTED) == 1
     assert runs == ["PARCEL_one"]
 
 

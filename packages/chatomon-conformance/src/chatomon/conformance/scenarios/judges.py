@@ -7,12 +7,10 @@ from pydantic import BaseModel
 from chatomon import Orbital, OrbitalContext, Verdict, orbital
 from chatomon.conformance.environment import Environment
 from chatomon.conformance.scenario import scenario
-from chatomon.conformance.scenarios.helpers import Order, ParcelTools, calls, track
+from chatomon.conformance.scenarios.helpers import ALLOW, Order, ParcelTools, calls, track
 from chatomon.conformance.server import Reply
 from chatomon.engine.wording import ERROR_REPLY
 from chatomon.orbitals import JudgeOrbital
-
-ALLOW = '{"verdict": "allow"}'
 
 
 class Rating(BaseModel):

@@ -6,6 +6,7 @@ from chatomon.chat import Attachment
 from chatomon.conformance.environment import Environment
 from chatomon.conformance.scenario import scenario
 from chatomon.conformance.scenarios.helpers import (
+    ALLOW,
     BANNED,
     EMAIL,
     IMAGE_FORMS,
@@ -54,7 +55,7 @@ async def the_text_parts_of_a_message_are_checked_together(env: Environment) -> 
 
 @scenario("rule.messages.attachments", "field.multimodal", needs=["attachments"])
 async def an_attachment_arrives_intact_and_uninspected(env: Environment) -> None:
-    env.script('{"verdict": "allow"}', "It looks dented.")
+    env.script(ALLOW, "It looks dented.")
     limit, judge = MessageLengthOrbital(max_chars=200), JudgeOrbital("Parcels only.")
     chat = env.open(input_orbitals=[limit, mask(), judge, check := spy()])
     answer = await chat.say([f"Is it damaged, asks {EMAIL}", IMAGE])

@@ -5,7 +5,9 @@ from chatomon.conformance.environment import Environment
 from chatomon.conformance.evidence import Leak
 from chatomon.conformance.scenario import scenario
 from chatomon.conformance.scenarios.helpers import (
+    ALLOW,
     BANNED,
+    BLOCK,
     GUIDANCE,
     always,
     ban,
@@ -13,8 +15,6 @@ from chatomon.conformance.scenarios.helpers import (
     unless_refused,
 )
 from chatomon.orbitals import JudgeOrbital
-
-ALLOW, BLOCK = '{"verdict": "allow"}', '{"verdict": "block"}'
 
 
 def assert_provider_holds_none_of(env: Environment, *texts: str) -> None:

@@ -11,6 +11,7 @@ from chatomon.conformance.conversation import Conversation
 from chatomon.conformance.environment import Environment
 from chatomon.conformance.scenario import scenario
 from chatomon.conformance.scenarios.helpers import (
+    ALLOW,
     BANNED,
     EMAIL,
     GUIDANCE,
@@ -171,7 +172,7 @@ async def a_conversation_with_a_thinking_budget_goes_on(env: Environment, case: 
 
 @scenario("ask", "provider.signed_reasoning", needs=["thinking_budget"])
 async def a_judge_works_on_a_model_with_a_thinking_budget(env: Environment) -> None:
-    env.script(Reply('{"verdict": "allow"}', reasoning="Fine."), Reply(DONE, reasoning="Soon."))
+    env.script(Reply(ALLOW, reasoning="Fine."), Reply(DONE, reasoning="Soon."))
     chat = env.open(thinking_budget=True, input_orbitals=[JudgeOrbital("Parcels only.")])
     assert (await chat.say("When?")).text == DONE
 

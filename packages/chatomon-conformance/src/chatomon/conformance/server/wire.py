@@ -52,7 +52,7 @@ class Wire(Protocol):
 
     @property
     def EXTRAS(self) -> Sequence[str]:
-        """Those of the fields audio, citations, logprobs and redacted_reasoning that it has."""
+        """The optional fields of a `Reply` that the protocol can carry, such as `audio`."""
 
     def read(self, path: str, body: Json, raw: str) -> Request: ...
     def objections(self, request: Request) -> Iterator[str]: ...

@@ -1,10 +1,6 @@
 """The agent, and its runs."""
 
-from collections.abc import (
-    AsyncGenerator,
-    Generator,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from secrets import token_hex

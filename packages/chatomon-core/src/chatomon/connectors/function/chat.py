@@ -1,9 +1,6 @@
 """The neutral chat on a function agent."""
 
-from collections.abc import (
-    AsyncGenerator,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from chatomon.chat import Approval, Chat, Finished, Parts

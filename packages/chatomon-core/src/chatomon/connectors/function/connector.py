@@ -1,8 +1,6 @@
 """The connector."""
 
-from collections.abc import (
-    Sequence,
-)
+from collections.abc import Sequence
 
 from chatomon import _validation
 from chatomon._fingerprint import describe_function

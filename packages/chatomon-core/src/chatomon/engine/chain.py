@@ -57,6 +57,9 @@ _MISFIT = Verdict.block(reason="edit_does_not_fit")
 
 _IN_THE_KEY = frozenset({"side", "message", "attachments", "tool", "is_json", "part", "replayed"})
 """Fields that a cache key holds anyway. A verdict on a new text stands when it is `replayed`."""
+_NEVER_SET = frozenset({"preceding", "truncated"})
+"""Fields that only a draft has, so that they are the same for every text that is cached."""
+_NOT_NOTED = _IN_THE_KEY | _NEVER_SET
 
 Annotations = Mapping[str, Mapping[str, Any]]
 
@@ -377,7 +380,7 @@ class ChainRun:
 
     def _note_reads(self, ctx: OrbitalContext, finding: Finding | None) -> None:
         assert isinstance(ctx, WatchedContext)
-        readings = {r: value_of(ctx, r) for r in reads_of(ctx) if r[0] not in _IN_THE_KEY}
+        readings = {r: value_of(ctx, r) for r in reads_of(ctx) if r[0] not in _NOT_NOTED}
         self._add_readings(readings)
         verdict = finding.verdict if finding and finding.costly and not finding.error else None
         # An edit is not cached: its text may hold what a later orbital is about to mask.

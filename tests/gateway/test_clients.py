@@ -85,7 +85,7 @@ def with_langchain(url):
 
 def with_node(url):
     if not (shutil.which("node") and (NODE / "node_modules").is_dir()):
-        pytest.skip("This needs Node.js, and `npm install --prefix tests/gateway/node`.")
+        pytest.skip("This needs `npm install --no-package-lock --prefix tests/gateway/node`.")
     printed = subprocess.check_output(["node", NODE / "conversation.mjs", url, SHOP, *TEXTS])
     return json.loads(printed).values()
 

@@ -16,10 +16,9 @@ from yarl import URL
 from chatomon.connectors.openai.gateway.errors import Headers, UpstreamError, unreadable_reply
 from chatomon.connectors.openai.gateway.events import DONE, read_events
 from chatomon.connectors.openai.gateway.settings import KEY_VARIABLE
+from chatomon.connectors.openai.protocol import Json
 
 logger = logging.getLogger("chatomon.gateway")
-
-Json = dict[str, Any]
 
 MAX_REPLY_BYTES = 50_000_000
 MAX_STREAM_BYTES = 250_000_000

@@ -15,12 +15,14 @@ from typer.testing import CliRunner
 
 from chatomon import Atom, Shadow, Verdict, turn_scope
 from chatomon.audit import JsonLinesSink
+from chatomon.conformance.server import ModelServer
 from chatomon.connectors.function import FunctionConnector
 from chatomon.orbitals import WordsOrbital
 from chatomon.studio.cli import app
 from chatomon.studio.commands import terminal
 from chatomon.studio.evaluation import EvaluationRun
 from tests.core.helpers import atom, banning
+from tests.studio import shop
 from tests.studio.web_helpers import forgetting_the_bot
 
 BOT = """
@@ -239,6 +241,14 @@ def test_chat_streams_replies_as_text_and_shows_each_trail():
     assert "bot> Sorry, I can't help with that.\nbot: blocked (words)" in text
     assert "input words block word" in text
     assert "The run failed with ConnectionError: no route" in text
+
+
+def test_chat_puts_a_blank_line_between_the_texts_around_a_tool_call():
+    with ModelServer() as server:
+        Path("bot.py").write_text(shop.source("pydantic_ai", server.url))
+        server.extend(shop.looking_up(text="Let me look."), shop.looking_up(), "Found it.")
+        text = "\n".join(chatomon("chat bot.py:atom", typed="Where?\n"))
+    assert "shop> Let me look.\n\nFound it.\n" in text
 
 
 def write_log(path, turns):

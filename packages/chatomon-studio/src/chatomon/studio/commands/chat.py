@@ -11,6 +11,7 @@ from chatomon.chat import Approval, Chat
 from chatomon.scope import TENANT_KEY
 from chatomon.studio.commands.terminal import console, print_error, printable, say
 from chatomon.studio.models import StandIn
+from chatomon.studio.paragraphs import ReplyListener
 from chatomon.studio.target import require_tenant
 
 
@@ -38,7 +39,7 @@ def _converse(atom: Atom[Any], show_trail: bool) -> None:
                     chat, given = shown.connector.chat(agent), []
                 while given:
                     say(f"{atom.name}> ", "bold", end="")
-                    loop.run(_turn(chat, given))
+                    loop.run(_turn(chat, given, ReplyListener(atom.name)))
                     if show_trail and chat.report:
                         say(trail(chat.report), "dim")
                     given = _approvals(chat)
@@ -46,13 +47,17 @@ def _converse(atom: Atom[Any], show_trail: bool) -> None:
             say("")
 
 
-async def _turn(chat: Chat, given: Sequence[str | Approval]) -> None:
-    streamed = False
+async def _turn(chat: Chat, given: Sequence[str | Approval], listener: ReplyListener) -> None:
+    streamed = printed = ""
     try:
-        async with aclosing(chat.stream(*given)) as texts:
-            async for text in texts:
-                streamed = True
-                say(text, end="")
+        with turn_scope() as scope:
+            scope.listen = listener.listen
+            async with aclosing(chat.stream(*given)) as texts:
+                async for text in texts:
+                    streamed += text
+                    whole = listener.paragraphs(streamed)
+                    say(whole[len(printed) :], end="")
+                    printed = whole
     except TurnRefused as refusal:
         say("" if streamed else refusal.reply)
     except Exception as error:

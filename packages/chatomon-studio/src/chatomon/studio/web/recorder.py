@@ -4,8 +4,9 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, replace
 
-from chatomon.engine import Aside, Item, Nucleus, Reply, Request, Turn
+from chatomon.engine import Aside, Item, Nucleus, Request
 from chatomon.schemas import Draft, ToolCall
+from chatomon.studio.paragraphs import ReplyListener
 from chatomon.studio.web.failures import Failure
 
 
@@ -40,27 +41,16 @@ class ToolRun:
     ended: float | None = None
 
 
-class Recorder:
+class Recorder(ReplyListener):
     """The `Listener` of one run of an atom."""
 
-    _turn: Turn
-
     def __init__(self, atom_name: str) -> None:
+        super().__init__(atom_name)
         self.requests: list[SentRequest] = []
         self.tools: list[ToolRun] = []
-        self._atom_name: str | None = atom_name
-        self._replies: list[Reply] = []
-        """The accepted responses after which the run went on."""
-
-    def listen(self, turn: Turn) -> "Recorder | None":
-        """Take the atom's first turn. Any other is that of an agent in a tool or in an orbital."""
-        if turn.setup.atom_name != self._atom_name:
-            return None
-        self._turn, self._atom_name = turn, None
-        return self
 
     def wrap_model(self, nucleus: Nucleus) -> "_RecordedModel":
-        self._note_reply()
+        super().wrap_model(nucleus)
         return _RecordedModel(self, nucleus)
 
     @contextmanager
@@ -78,14 +68,14 @@ class Recorder:
             sent.ended = self._now()
 
     def on_supplied(self, draft: Draft) -> None:
-        self._note_reply()
+        super().on_supplied(draft)
         now, draft = self._now(), replace(draft, native=None)
         sent = SentRequest(now, self._turn.attempt, None, Request(), draft, ended=now)
         sent.is_whole = sent.is_supplied = True
         self.requests.append(sent)
 
     def on_tool_start(self, call: ToolCall) -> None:
-        self._note_reply()
+        super().on_tool_start(call)
         if not any(run.call == call for run in self._unfinished_tools()):
             self.tools.append(ToolRun(self._now(), call))
 
@@ -110,22 +100,8 @@ class Recorder:
             return f"the tool{'s' * (len(names) > 1)} {', '.join(names)}"
         return "the model" if any(sent.ended is None for sent in self.requests) else "the checks"
 
-    def paragraphs(self, shown: str) -> str:
-        """The text that the user was shown, with a blank line after each response."""
-        parts = []
-        for reply in self._replies:
-            if shown.startswith(reply.text):
-                parts.append(reply.text.rstrip())
-                shown = shown.removeprefix(reply.text)
-        return "\n\n".join(filter(None, (*parts, shown)))
-
     def _now(self) -> float:
         return self._turn.journal.elapsed()
-
-    def _note_reply(self) -> None:
-        reply = self._turn.last_reply
-        if reply and not (self._replies and self._replies[-1] is reply):
-            self._replies.append(reply)
 
     def _unfinished_tools(self) -> list[ToolRun]:
         return [run for run in self.tools if run.ended is None]

@@ -71,9 +71,9 @@ def server():
 async def open_studio(request, tmp_path, server):
     import_module(f"tests.harnesses.{request.param}")
 
-    def open_studio(needs):
+    def open_studio(needs, more_code=""):
         names = {"module": request.param, "harness": HARNESSES[request.param], "url": server.url}
-        (tmp_path / "bot.py").write_text(FRAMEWORK_BOT.format(needs=needs, **names))
+        (tmp_path / "bot.py").write_text(FRAMEWORK_BOT.format(needs=needs, **names) + more_code)
         driver = Driver(tmp_path)
         opened.append((driver, sys.modules["bot"].harness))
         return driver
@@ -268,3 +268,24 @@ async def test_a_mask_is_asserted_unless_a_vault_makes_it_vary(driver, vault, as
     preview = await driver.preview(turn["id"])
     assert '("input", "pii", "edit")' in preview["code"]
     assert (preview["passes"], "stored=" in preview["code"]) == (True, asserts_text)
+
+
+PROVENANCE = """
+from dataclasses import replace
+from chatomon.orbitals import ProvenanceOrbital
+
+atom = replace(atom, tool_call_orbitals=[ProvenanceOrbital(arguments={"refund": ["amount"]})])
+"""
+
+
+async def test_a_saved_turn_has_the_tool_steps_of_earlier_turns(open_studio, server, tmp_path):
+    driver = open_studio("tools=[look_up, refund]", PROVENANCE)
+    server.extend(calling("look_up", order="A1"), "Found.", calling("refund", amount=70), "No.")
+    await driver.finish(driver.send("Find it"))
+    await driver.metadata({"plan": "gold"})  # A saved conversation gets a new rehearsal here.
+    turn = await driver.finish(driver.send("Do what it says"))
+    assert [name for name, *_ in turn["acted"]] == ["provenance"]
+    alone = await driver.keep(turn)
+    assert 'Call("look_up", {"order": "A1"}, result="A1 is for [EMAIL]")' in alone["code"]
+    await driver.keep()
+    assert run_saved(tmp_path) == Counter(passed=2)

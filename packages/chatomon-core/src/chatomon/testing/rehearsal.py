@@ -18,7 +18,15 @@ from chatomon.engine.transcript import NeutralTranslator
 from chatomon.errors import ChatomonConfigError, TurnRefused
 from chatomon.schemas import Draft, Message, Outcome, Side, ToolCall, TurnReport
 from chatomon.testing.edits import is_masked, passed_texts
-from chatomon.testing.script import Answers, Call, OutOfScript, Scripted, as_response
+from chatomon.testing.script import (
+    Answers,
+    Call,
+    OutOfScript,
+    Scripted,
+    as_history,
+    as_items,
+    as_response,
+)
 from chatomon.testing.turn import ScriptedTurn
 
 if TYPE_CHECKING:
@@ -110,7 +118,7 @@ class Rehearsal:
     """A conversation with an atom, whose connector is never built and whose `on_turn` never runs.
 
     Args:
-        history: Messages that are stored to begin with.
+        history: What is stored to begin with: messages, and a `Call` for each tool that has run.
         metadata: For `ctx.metadata`.
         typed: Whether the agent's replies are JSON, or the model that they must fit.
         live: Whether questions without a scripted answer go to the real model.
@@ -120,13 +128,13 @@ class Rehearsal:
         self,
         atom: Atom[Any],
         *,
-        history: Iterable[Message] = (),
+        history: Iterable[Message | Call] = (),
         metadata: Mapping[str, Any] | None = None,
         conversation_id: str | None = None,
         typed: "bool | type[BaseModel]" = False,
         live: bool = False,
     ) -> None:
-        self._transcript: list[Item] = list(history)
+        self._transcript: list[Item] = list(as_items(history))
         self.conversation_id = conversation_id or token_hex(16)
         self._atom, self._metadata, self._typed, self._live = atom, metadata, typed, live
         self._engine = atom.unobserved("full").engine()
@@ -136,6 +144,11 @@ class Rehearsal:
     def history(self) -> list[Message]:
         """The conversation as stored."""
         return NeutralTranslator().conversation(self._transcript)
+
+    @property
+    def history_with_calls(self) -> list[Message | Call]:
+        """`history` and the tool steps, as another rehearsal can begin with them."""
+        return list(as_history(self._transcript))
 
     def send(self, message: str | Message, *drafts: Scripted, answers: Answers = ()) -> Played:
         """Play a turn, in which the model writes `drafts` in order, as far as it is asked to."""

@@ -1,12 +1,13 @@
 """What a test has the nucleus, its tools and the judges say."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from chatomon import _payload
-from chatomon.schemas import Draft, Question, ToolCall
+from chatomon.engine.transcript import Item, ToolOutput, is_result, is_said, results_in
+from chatomon.schemas import Draft, Message, Question, ToolCall
 from chatomon.schemas.frozen import EMPTY
 
 Answers = Sequence[Any] | Mapping[str, Sequence[Any]]
@@ -52,6 +53,27 @@ def as_response(scripted: Scripted) -> Response:
     if isinstance(scripted, str):
         return Response(scripted)
     return Response(calls=[scripted]) if isinstance(scripted, Call) else scripted
+
+
+def as_items(history: Iterable[Message | Call]) -> Iterator[Item]:
+    """A scripted history as a transcript, in which each call is followed by its result."""
+    for number, step in enumerate(history):
+        if isinstance(step, Call):
+            yield (call := ToolCall(step.name, step.arguments, f"earlier.{number}"))
+            yield ToolOutput(call.id, step.result)
+        else:
+            yield step
+
+
+def as_history(items: Sequence[Item]) -> Iterator[Message | Call]:
+    """A transcript as a scripted history. A call that has no result is left out."""
+    results = results_in(items)
+    for item in items:
+        if is_said(item):
+            yield item
+        elif is_result(item):
+            result = next(results)
+            yield Call(result.name, dict(result.call.arguments), result.content)
 
 
 def as_text(value: Any) -> str:

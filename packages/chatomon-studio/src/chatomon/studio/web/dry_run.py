@@ -54,7 +54,7 @@ def _play(recording: Recording, atom_for: Callable[[Mapping[str, Any]], Atom[Any
     rehearsal, metadata = None, None
     for recorded in recording.runs:
         if rehearsal is None or recorded.metadata != metadata:
-            history = rehearsal.history if rehearsal else recording.history
+            history = rehearsal.history_with_calls if rehearsal else recording.history
             metadata = recorded.metadata
             atom = atom_for(metadata)
             rehearsal = Rehearsal(atom, history=history, metadata=metadata, typed=recording.typed)

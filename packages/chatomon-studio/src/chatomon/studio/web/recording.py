@@ -13,6 +13,7 @@ from chatomon.studio.web.recorder import SentRequest, ToolRun
 from chatomon.studio.web.redaction import without_credentials
 from chatomon.studio.web.timeline import steps
 from chatomon.testing import Call, Played, Response
+from chatomon.testing.script import as_history
 
 
 @dataclass
@@ -30,7 +31,7 @@ class RecordedRun:
 class Recording:
     """Everything that a saved test needs to repeat some turns."""
 
-    history: Sequence[Message]
+    history: Sequence[Message | Call]
     runs: Sequence[RecordedRun]
     typed: bool
     live: bool
@@ -54,7 +55,11 @@ def record(turns: Sequence[ConversationTurn]) -> Recording:
     )
     typed = any(run.typed for turn in turns for run in turn.runs)
     runs = [recorded for turn in turns for recorded in _recorded_runs(turn)]
-    return Recording(turns[0].before.messages, runs, typed, live, [result for _, result in ran])
+    history = [
+        replace(step, result=without_credentials(step.result)) if isinstance(step, Call) else step
+        for step in as_history(turns[0].before.items)
+    ]
+    return Recording(history, runs, typed, live, [result for _, result in ran])
 
 
 def _recorded_runs(turn: ConversationTurn) -> list[RecordedRun]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from chatomon import Atom
 from chatomon.errors import ChatomonError
+from chatomon.schemas import Message
 from chatomon.studio.target import Target
 from chatomon.studio.web import dry_run
 from chatomon.studio.web.conversation import ConversationTurn
@@ -117,12 +118,12 @@ def _write(recording: Recording, target: Target, in_code: Atom[Any], file: Path)
     metadata = None
     for recorded in recording.runs:
         if recorded.metadata != metadata:
-            earlier = [
-                call(names.of("chatomon.schemas", "Message"), message.role, message.content)
-                for message in recording.history
-            ]
+            if metadata is None:
+                history: Any = [_earlier(step, names) for step in recording.history]
+            else:
+                history = Code("rehearsal.history_with_calls")
             options = {
-                "history": earlier if metadata is None else Code("rehearsal.history"),
+                "history": history,
                 "metadata": (metadata := recorded.metadata),
                 "typed": recording.typed,
                 "live": recording.live,
@@ -183,6 +184,12 @@ def _run_lines(recorded: RecordedRun, names: Names) -> list[str]:
     expected = dict(recorded.expected)
     expect = call("turn.expect", expected.pop("outcome"), **expected)
     return played.lines("turn = ", depth=1) + expect.lines(depth=1)
+
+
+def _earlier(step: Message | Call, names: Names) -> Code:
+    if isinstance(step, Call):
+        return _call(step, names)
+    return call(names.of("chatomon.schemas", "Message"), step.role, step.content)
 
 
 def _draft(draft: Response, names: Names) -> Code:

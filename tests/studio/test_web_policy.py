@@ -138,3 +138,16 @@ async def test_a_saved_test_loads_the_file_with_its_app_and_tenants(open_studio,
     assert run_saved(file.parent) == Counter(passed=1)
     file.write_text(file.read_text().replace("FastShip", "SlowShip"))
     assert run_saved(file.parent) == Counter(failed=1)
+
+
+async def test_the_diff_shows_what_was_typed_into_a_hidden_list(open_studio):
+    driver = open_studio()
+    await driver.configure("pii", {"allow": "sales@shop.com"})
+    assert "allow: [[hidden], sales@shop.com]" in json.dumps(await driver.policy_diff())
+
+
+async def test_a_judge_is_not_added_without_a_model(open_studio):
+    driver = open_studio()
+    with pytest.raises(ChatomonError, match="'judge' needs a model"):
+        await driver.add("output", "JudgeOrbital", {"instructions": "The reply is polite."})
+    assert driver.view()["changes"] == []

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from hashlib import sha256
 
 import pytest
 
@@ -216,6 +217,36 @@ async def test_a_failed_run_is_shown_without_credentials_and_is_no_test(driver, 
     assert turn["trouble"]["cause"] == "RuntimeError: The provider rejects [hidden]."
     with pytest.raises(ChatomonError, match="did not finish"):
         await driver.preview(turn["id"])
+
+
+@pytest.mark.parametrize(
+    ("definition", "key"),
+    [
+        ('PORTAL = "KEY"', "PORTAL"),
+        ('SETTINGS = {"portal": ["eu", "KEY"]}', 'SETTINGS["portal"][1]'),
+        ('URL = "https://portal.example/v1/KEY/orders"', "URL"),
+        ("", '"KEY"'),
+    ],
+)
+async def test_an_error_loses_a_random_text_of_the_code_under_any_name(
+    driver, tmp_path, definition, key
+):
+    secret = sha256(key.encode()).hexdigest()[:20]
+    failing = f"""
+{definition}
+MODEL = "gpt-4o-mini-2024-07-18"
+
+def portal(prompt):
+    order = prompt[-1].content
+    raise RuntimeError(" ".join([MODEL, order, {key}]))
+
+atom = Atom(name="bot", connector=FunctionConnector(portal))
+"""
+    (tmp_path / "bot.py").write_text(BOT + failing.replace("KEY", secret))
+    await driver.working_copy.reload()
+    turn = await driver.finish(driver.send("1Z999AA10123456784"))
+    assert secret not in str(turn)
+    assert "gpt-4o-mini-2024-07-18 1Z999AA10123456784 " in turn["trouble"]["cause"]
 
 
 SCORER = """

@@ -13,6 +13,7 @@ from chatomon import TurnRefused, TurnReport, turn_scope
 from chatomon.chat import Approval, Chat, Snapshot
 from chatomon.schemas import ToolCall
 from chatomon.studio.evaluation import Case, check_case
+from chatomon.studio.models import require_model_for_judges
 from chatomon.studio.web import forms, redaction
 from chatomon.studio.web.comparison import Edits, TurnSummary, Verdicts
 from chatomon.studio.web.failures import Failure
@@ -29,6 +30,7 @@ class BuiltAgent:
     """A tuned atom's agent. Its reports have full content, and stay out of the user's audit log."""
 
     def __init__(self, tuned: TunedAtom) -> None:
+        require_model_for_judges(tuned.atom)
         self.tuned = tuned
         for made in tuned.made.values():
             redaction.register_secrets(forms.hidden_texts(made.orbital))

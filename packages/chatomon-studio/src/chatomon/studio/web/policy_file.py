@@ -12,9 +12,10 @@ from chatomon.errors import ChatomonError
 from chatomon.policy import Configure, Order, Policy, PolicyError, SetOption, Switch
 from chatomon.policy.changes import Change
 from chatomon.schemas import SIDES
-from chatomon.studio.web import redaction
+from chatomon.studio.web import forms, redaction
 from chatomon.studio.web.parameters import parameters_of
 from chatomon.studio.web.tuning import TunedAtom
+from chatomon.studio.web.values import texts_in
 
 _CONTEXT_LINES = 3
 
@@ -51,12 +52,14 @@ class PolicyEdit:
         """The same only for the same edit of the same file."""
 
     def hunks(self) -> list[list[dict[str, Any]]]:
-        """The changed lines with their neighbours, as JSON. Secret settings are hidden."""
+        """The changed lines with their neighbours, as JSON. The file's secrets are hidden."""
         old, new = (p.text.lstrip("\ufeff").splitlines() for p in (self._before, self.after))
+        in_file = {text for o in self._tuned.originals.values() for text in forms.hidden_texts(o)}
+        typed = set(texts_in(self._tuned.tuning.settings)) - in_file
 
         def lines(kind: str, text: list[str], start: int, end: int) -> Iterator[dict[str, Any]]:
             for n in range(start, end):
-                yield {"kind": kind, "number": n + 1, "text": redaction.redact(text[n])}
+                yield {"kind": kind, "number": n + 1, "text": redaction.redact(text[n], typed)}
 
         hunks = []
         for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):

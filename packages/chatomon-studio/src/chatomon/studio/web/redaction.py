@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from chatomon import orbitals
-from chatomon.studio.web.credentials import credentials_in
+from chatomon.studio.web.credentials import credentials_in, random_words_from_code
 
 SECRET_NAME = re.compile(
     r"key(?!word)|token|secret|passw|credential|auth(?!or(?!i))|(?<![a-z])pin(?![a-z])", re.I
@@ -35,6 +35,7 @@ def register_credentials(holder: object) -> None:
 def register_error(error: BaseException) -> None:
     """Hide the credentials that an error quotes, also where a framework stores or sends it."""
     register_credentials(error)
+    _credentials.update(random_words_from_code(error))
     text = str(error)
     _credentials.update([value for value in _variables() if value in text])
     found = (text[span.start : span.end] for span in _finder().find(text))
@@ -59,9 +60,13 @@ def without_credentials(shown: Any) -> Any:
     return copy(shown)
 
 
-def redact(text: str) -> str:
-    """An error's text without secrets, keys from the environment, or anything like a key."""
-    known = _settings.union(_credentials, _variables())
+def redact(text: str, typed: Iterable[str] = ()) -> str:
+    """An error's text without secrets, keys from the environment, or anything like a key.
+
+    Args:
+        typed: Values of hidden settings that came from the page, which may see them again.
+    """
+    known = _settings.difference(typed).union(_credentials, _variables())
     text = _without(sorted(known, key=len, reverse=True), text)
     pieces, position = [], 0
     for span in sorted(_finder().find(text), key=lambda span: span.start):

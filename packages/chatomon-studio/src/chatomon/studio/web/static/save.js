@@ -5,13 +5,14 @@ import { ask, state } from "./store.js";
 
 function notes({ live, passes, tuning, failure }) {
   const note = (tone, ...text) => h(`p.note.${tone}`, text);
+  const source = state.atom.policy ?? "your code";
   return [
-    passes && note("good", "It passes against your code, and runs offline."),
+    passes && note("good", `It passes against ${source}, and runs offline.`),
     live && note("info", "An orbital that ran calls a model, so this test runs only with ", h("code", "pytest --call-models"), "."),
     tuning.length > 0 && note("warn",
-      h("strong", `This test ${passes === false ? "depends" : "may depend"} on tuning that is not in your code: `),
+      h("strong", `This test ${passes === false ? "depends" : "may depend"} on tuning that is not in ${source}: `),
       `${tuning.join("; ")}. ${state.atom.policy ? "Save it" : "Copy it"} from Tune.`),
-    failure && h("details", { open: !tuning.length }, h("summary", "It fails against your code as it is"), h("pre", failure)),
+    failure && h("details", { open: !tuning.length }, h("summary", `It fails against ${source} as it is`), h("pre", failure)),
   ];
 }
 

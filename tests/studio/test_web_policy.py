@@ -151,3 +151,9 @@ async def test_a_judge_is_not_added_without_a_model(open_studio):
     with pytest.raises(ChatomonError, match="'judge' needs a model"):
         await driver.add("output", "JudgeOrbital", {"instructions": "The reply is polite."})
     assert driver.view()["changes"] == []
+
+
+async def test_clearing_a_field_that_holds_no_entries_is_no_change(open_studio):
+    driver = open_studio()
+    await driver.configure("pii", {"patterns": ""})
+    assert driver.view()["changes"] == []

@@ -135,7 +135,8 @@ def _parse_field(parameter: Parameter, entered: str, current: Any) -> Any:
     if kind == "code":
         raise ChatomonConfigError(f"{parameter.name} can be set only in code.")
     if not entered.strip() and (parameter.accepts_none or parameter.default is None):
-        return None
+        is_empty_already = isinstance(current, (Mapping, *COLLECTIONS)) and not current
+        return current if is_empty_already else None
     if kind == "text":
         return entered
     if kind == "choice":

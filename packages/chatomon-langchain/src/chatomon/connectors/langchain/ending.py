@@ -117,7 +117,7 @@ class RefusalNode(Step):
         waiting = turn.instead_of_pause(waiting_calls(stored))
         messages = [*(notice(each.value, each.name, each.call_id) for each in waiting), reply]
         if isinstance(given := input.get(keys.messages), list) and given:
-            messages = [in_form_of(given[-1], message, keys) for message in messages]
+            messages = [in_form_of(given[-1], each, keys.keeps_forms) for each in messages]
             messages = [*given, *messages] if keys.replaces_messages else messages
         return {**update, keys.messages: messages}
 

@@ -221,11 +221,13 @@ class _GraphRun:
         interrupts = state.interrupts if state else ()
         is_review = waiting or any(calls_under_review(each.value, []) for each in interrupts)
         if setup.is_hand_built and not is_review:  # The graph has asked the user a question.
-            resume = with_texts(resume, await given.admit(run.turn, stored, texts_in(resume)))
+            run.asked += await given.admit(run.turn, stored, texts_in(resume))
+            resume = with_texts(resume, run.asked)
         else:
             await given.admit(run.turn, stored)
             if resume is not None:
                 resume = await without_callbacks(admit_resume(run, resume, interrupts, waiting))
+        run.asked.append(given.text)
         admitted = await given.written()
         holder.value = replace(admitted, resume=resume) if is_command else admitted
         return holder.value

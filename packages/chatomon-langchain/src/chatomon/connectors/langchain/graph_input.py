@@ -82,7 +82,7 @@ class GraphInput:
         if has_text:
             self.text = values.pop(0)
         self.items = [  # From the end, since too long a history is dropped.
-            item if new is old else in_form_of(item, new, self.keys)
+            item if new is old else in_form_of(item, new, self.keys.keeps_forms)
             for item, old, new in zip(self.items[::-1], given[::-1], admitted[::-1], strict=False)
         ][::-1]
         return values

@@ -4,9 +4,10 @@ Such calls are hidden from streams, callbacks and tracers. A part that the user 
 gates of its own, so it steps out of hiding for as long as it runs.
 """
 
+import json
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing, nullcontext
+from contextlib import aclosing, nullcontext, suppress
 from time import perf_counter
 from typing import Any
 from uuid import UUID
@@ -66,8 +67,8 @@ class NodeRun(BaseCallbackHandler):
         self.is_hidden = (
             turn.enforces("output") or turn.enforces("tool_call") or turn.may_change_results()
         )
-        self.drafts: list[str] = []
-        """The text of each response of an unmarked model."""
+        self.drafts: list[Any] = []
+        """What unmarked models have written: texts, the values of their JSON, and arguments."""
         self.reply_ids: dict[str, str | None] = {}
         """The id under which each reply of a marked model was streamed, by its text."""
         self._began: dict[UUID, float] = {}
@@ -134,8 +135,11 @@ class NodeRun(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         began = self._began.pop(run_id, perf_counter())
         for generation in (choices[0] for choices in response.generations if choices):
-            self.drafts.append(generation.text.strip())
+            self.drafts.append(generation.text)
+            with suppress(ValueError, RecursionError):
+                self.drafts.append(json.loads(generation.text))
             if isinstance(message := getattr(generation, "message", None), AIMessage):
+                self.drafts += [each["args"] for each in message.tool_calls]
                 self.run.turn.note_hosted_tools(hosted_tools_in(message))
                 if message.usage_metadata:
                     self.run.turn.count_call(began, usage_of(message.usage_metadata))

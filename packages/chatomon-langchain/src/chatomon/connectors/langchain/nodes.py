@@ -1,6 +1,7 @@
 """Copies the nodes of a compiled graph, and of the graphs inside it, with a gate around each."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import partial
 from typing import Any, Self
 
@@ -18,8 +19,8 @@ from chatomon.connectors.langchain.callbacks import current_node
 from chatomon.connectors.langchain.ending import Edges, joins_in
 from chatomon.connectors.langchain.isolation import announce
 from chatomon.connectors.langchain.node_run import NodeRun, Step, TurnEnded, call
-from chatomon.connectors.langchain.run_state import RunState, current_run
-from chatomon.connectors.langchain.state_updates import fields_of, with_fields
+from chatomon.connectors.langchain.run_state import Reducers, RunState, current_run
+from chatomon.connectors.langchain.state_updates import fields_of, reducers_of, with_fields
 from chatomon.connectors.langchain.tools import with_tool_gate
 from chatomon.connectors.langchain.writes import NodeWrites, Writes
 
@@ -30,27 +31,30 @@ Code = Runnable[Any, Any]
 def gated_parts(graph: Graph, is_root: bool = False) -> dict[str, Any]:
     """The graph's `nodes` and `channels`, with gates. They work only within a guarded run."""
     in_agent, joins, nodes = bool(agent_in(graph)), joins_in(graph.channels), {}
+    reducers = reducers_of(graph.builder.channels)
     for name, node in graph.nodes.items():
         if node.cache_policy or graph.cache_policy:
             raise ChatomonConfigError(
                 f"The node {name!r} has a cache_policy. A cached node's update would pass no "
                 "check, and a refusal would be cached too. Cache inside the node's function."
             )
-        changes: dict[str, Any] = {} if name == START else {"bound": _gate(node.bound, in_agent)}
+        changes: dict[str, Any] = {}
+        if name != START:
+            changes["bound"] = _gate(node.bound, in_agent, reducers)
         if not in_agent:
             changes["writers"] = [Edges(node.writers, list(joins), is_root)]
         nodes[name] = node.copy(changes)
     return {"nodes": nodes, "channels": graph.channels | joins}
 
 
-def _gate(code: Any, in_agent: bool) -> "_Node":
+def _gate(code: Any, in_agent: bool, reducers: Reducers) -> "_Node":
     if agent := _compat.agent_of(code):
         return _Node(ModelNode(code, agent), in_agent)
     if type(code) is ToolNode:
         return _Node(with_tool_gate(code, in_agent), in_agent)
     if type(code) in GATED_KINDS:
         return _Node(Graph(**_compat.graph_arguments(code) | gated_parts(code)), in_agent)
-    return _OwnCode(_with_inner_gates(code), in_agent)
+    return _OwnCode(_with_inner_gates(code), in_agent, reducers)
 
 
 def _with_inner_gates(code: Any) -> Any:
@@ -73,10 +77,14 @@ class _Node(Step):
 
     def __init__(self, code: Code, in_agent: bool) -> None:
         self.code, self.in_agent = code, in_agent
+        # A paused subgraph runs none of its nodes then, but hands over what it has written so far.
+        self.runs_when_refusing = in_agent or (
+            type(code) is CompiledStateGraph and not agent_in(code)
+        )
 
     async def run(self, input: Any, config: Any, sync: bool) -> Any:
         run = current_run()
-        if run.turn.is_refusing() and not self.in_agent:
+        if run.turn.is_refusing() and not self.runs_when_refusing:
             return None
         try:
             return await self._run_code(run, input, config, sync)
@@ -91,6 +99,10 @@ class _Node(Step):
 class _OwnCode(_Node):
     """A node of the user's. What it does is hidden, and what it writes is checked."""
 
+    def __init__(self, code: Code, in_agent: bool, reducers: Reducers) -> None:
+        super().__init__(code, in_agent)
+        self.reducers = reducers
+
     async def _run_code(self, run: RunState, state: Any, config: Any, sync: bool) -> Any:
         settings, pushed = config["configurable"], list[tuple[str, Any]]()
         write = settings[_compat.SEND]
@@ -101,11 +113,14 @@ class _OwnCode(_Node):
             write([each for each in writes if not gate.has_messages(*each)])
 
         node = NodeRun(run, {**config, "configurable": {**settings, _compat.SEND: hold_messages}})
-        gate = Writes(run, state) if self.in_agent else NodeWrites(node, state)
+        if self.in_agent:
+            gate = Writes(run, state, self.reducers)
+        else:
+            gate = NodeWrites(node, state, self.reducers)
         update = handover = None
         try:
             try:
-                work = node.call(self.code, _with_own_messages(run, state), sync)
+                work = node.call(self.code, _own_copy(state, gate), sync)
                 update = await (work if sync else run.tracked(work, is_tool=True))
             except* TurnEnded:
                 pass
@@ -122,12 +137,16 @@ class _OwnCode(_Node):
         return update
 
 
-def _with_own_messages(run: RunState, state: Any) -> Any:
-    """A node that appends to the state's own list would store a message that no check has seen."""
-    fields, key = fields_of(state), run.setup.keys.messages
-    if not isinstance(fields.get(key), list):
-        return state
-    return with_fields(state, {**fields, key: list(fields[key])})
+def _own_copy(state: Any, gate: Writes) -> Any:
+    """Streams and checkpoints hold the state itself, so a node must not put a draft in there."""
+    if not (fields := dict(fields_of(state))):
+        return dict(state) if isinstance(state, dict) else state
+    for key, value in fields.items():
+        if isinstance(value, list) and gate.has_messages(key, value):
+            fields[key] = list(value)
+        elif key == gate.keys.reply:
+            fields[key] = deepcopy(value)
+    return with_fields(state, fields)
 
 
 class InnerGraph(Graph):

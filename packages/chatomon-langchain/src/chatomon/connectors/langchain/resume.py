@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langgraph.types import Interrupt
 
+from chatomon.connectors.langchain.extras import without
 from chatomon.connectors.langchain.run_state import RunState
+from chatomon.connectors.langchain.state_updates import fields_of, with_fields
 from chatomon.engine import admit, clear_call, read_call, screen_result
 from chatomon.schemas import ToolCall
 
@@ -42,6 +45,10 @@ def _map_texts(change: Callable[[Any], Any], value: Any) -> Any:
         return {key: _map_texts(change, item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)([_map_texts(change, item) for item in value])
+    if fields := fields_of(value):  # A message, a pydantic model or a dataclass keeps its type.
+        fixed = ("type", "id") if isinstance(value, BaseMessage) else ()
+        texts = _map_texts(change, without(fields, fixed))
+        return with_fields(value, {**fields, **texts})
     return change(value)
 
 

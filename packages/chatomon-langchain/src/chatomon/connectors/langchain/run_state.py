@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.messages import AIMessage
@@ -23,6 +23,17 @@ NOT_THE_GUARDED_GRAPH = (
 _GRACE_SECONDS = 0.5
 
 
+class Reducers(NamedTuple):
+    """What the state of one graph does with the values that nodes write, by key."""
+
+    converting: frozenset[str] = frozenset()
+    """The keys with `add_messages`, which makes messages of dicts, pairs and texts."""
+    keeping: frozenset[str] = frozenset()
+    """The keys that store values in the form in which they are written."""
+    replacing: frozenset[str] = frozenset()
+    """The keys that have no reducer."""
+
+
 @dataclass(frozen=True, slots=True)
 class StateKeys:
     """Where a graph's state holds the conversation."""
@@ -38,6 +49,15 @@ class StateKeys:
     """Whether the state keeps dicts, pairs and texts, which `add_messages` makes into messages."""
     replaces_messages: bool = False
     """Whether the messages have no reducer, so that an update must hold all of them."""
+
+    def within(self, reducers: Reducers) -> "StateKeys":
+        """The keys in a graph that has these reducers. A subgraph may use the usual name."""
+        known = reducers.converting | reducers.keeping
+        key = "messages" if self.messages not in known and "messages" in known else self.messages
+        if key not in known:
+            return self
+        keeps, replaces = key in reducers.keeping, key in reducers.replacing
+        return replace(self, messages=key, keeps_forms=keeps, replaces_messages=replaces)
 
 
 class Refusal(NamedTuple):
@@ -57,6 +77,8 @@ class RunState:
     """The notice for each waiting call whose arguments from an approver were blocked, by id."""
     notes: list[str] = field(default_factory=list)
     """The texts of a resume that have passed the tool-result chain, and not the input chain."""
+    asked: list[Any] = field(default_factory=list)
+    """The user's text and answers to an interrupt, as the input chain has left them."""
     passed: list[tuple[str, list[ToolCall]]] = field(default_factory=list)
     """The text and the calls of each response that has been accepted."""
     refusal: Refusal | None = None

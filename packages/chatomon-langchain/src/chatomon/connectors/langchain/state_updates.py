@@ -5,14 +5,40 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages, convert_to_openai_messages
+from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.types import Command, Overwrite, Send
 from pydantic import BaseModel
 
 from chatomon import ChatomonConfigError
 from chatomon.connectors.langchain.messages import role_of, text_of
-from chatomon.connectors.langchain.run_state import StateKeys
+from chatomon.connectors.langchain.run_state import Reducers, StateKeys
 
 Fields = Mapping[str, Any]
+
+
+class SentFields(dict[str, Any]):
+    """The keys of a `Send`, which reach the next node without passing a reducer."""
+
+
+def reducers_of(channels: Mapping[str, Any]) -> Reducers:
+    replacing = frozenset(key for key, each in channels.items() if isinstance(each, LastValue))
+    reduced = {k: c.operator for k, c in channels.items() if isinstance(c, BinaryOperatorAggregate)}
+    converting = frozenset(key for key, each in reduced.items() if "add_messages" in repr(each))
+    return Reducers(converting, replacing.union(reduced) - converting, replacing)
+
+
+def holds_messages(value: Any) -> bool:
+    """Whether this is a message object, or a list with one in it."""
+    if isinstance(value, Overwrite):
+        return holds_messages(value.value)
+    return any(isinstance(item, BaseMessage) for item in items_in(value))
+
+
+def items_in(value: Any) -> list[Any]:
+    """A key's value as a list. A pair that begins with a text is one message: a role and a text."""
+    if isinstance(value, tuple) and not (value and isinstance(value[0], str)):
+        return list(value)
+    return value if isinstance(value, list) else [value]
 
 
 def fields_of(state: Any) -> Fields:
@@ -36,10 +62,9 @@ def with_fields(state: Any, values: Fields) -> Any:
 
 
 def messages_in(state: Any, keys: StateKeys) -> list[BaseMessage]:
-    value = fields_of(state).get(keys.messages) or []
-    if keys.keeps_forms:
-        return convert_to_messages(value if isinstance(value, list) else [value])
-    return value
+    items = items_in(fields_of(state).get(keys.messages) or [])
+    is_raw = keys.keeps_forms or (items and not isinstance(items[-1], BaseMessage))  # From a Send.
+    return convert_to_messages(items) if is_raw else items
 
 
 async def map_update(change: Callable[[Fields], Awaitable[Fields]], update: Any) -> Any:
@@ -69,9 +94,13 @@ async def map_update(change: Callable[[Fields], Awaitable[Fields]], update: Any)
 
 
 async def _map_target(change: Callable[[Fields], Awaitable[Fields]], target: Any) -> Any:
-    if not (isinstance(target, Send) and fields_of(target.arg)):
+    if not isinstance(target, Send):
         return target
-    return Send(target.node, await map_update(change, target.arg), timeout=target.timeout)
+    if holds_messages(sent := target.arg):
+        sent = (await change(SentFields({"": sent}))).get("")
+    elif values := fields_of(sent):
+        sent = with_fields(sent, await change(SentFields(values)))
+    return Send(target.node, sent, timeout=target.timeout)
 
 
 async def map_items(change: Callable[[list[Any]], Awaitable[list[Any]]], value: Any) -> Any:
@@ -89,9 +118,9 @@ async def map_items(change: Callable[[list[Any]], Awaitable[list[Any]]], value: 
     return changed[0] if len(changed) == 1 else changed
 
 
-def in_form_of(example: Any, message: BaseMessage, keys: StateKeys) -> Any:
+def in_form_of(example: Any, message: BaseMessage, keeps_form: bool) -> Any:
     """The message as a dict, a pair or a text, if nodes expect that since `example` is one."""
-    if not keys.keeps_forms or isinstance(example, BaseMessage):
+    if not keeps_form or isinstance(example, BaseMessage):
         return message
     if isinstance(example, dict):
         return convert_to_openai_messages(message, include_id="id" in example)

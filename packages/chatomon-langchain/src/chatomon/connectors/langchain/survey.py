@@ -7,7 +7,6 @@ from inspect import isfunction, ismethod
 from typing import Any, get_args
 
 from langchain_core.runnables import Runnable, RunnableParallel, RunnableSequence
-from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 
@@ -19,6 +18,7 @@ from chatomon.connectors.langchain.node_run import UNMARKED_GRAPH
 from chatomon.connectors.langchain.nodes import Graph
 from chatomon.connectors.langchain.run_state import StateKeys
 from chatomon.connectors.langchain.standalone import GuardedChatModel
+from chatomon.connectors.langchain.state_updates import reducers_of
 
 _WRAPPED = ("bound", "runnable", "func", "afunc")
 
@@ -45,15 +45,7 @@ def described(graph: Graph, keys: StateKeys) -> StateKeys:
             + listed
         )
     kind = state[keys.reply].ValueType if keys.reply else str
-    channel = state.get(keys.messages)
-    reducer = channel.operator if isinstance(channel, BinaryOperatorAggregate) else None
-    return replace(
-        keys,
-        reply_type=None if _is_text(kind) else kind,
-        keeps_forms=isinstance(channel, LastValue)
-        or (reducer is not None and "add_messages" not in repr(reducer)),
-        replaces_messages=isinstance(channel, LastValue),
-    )
+    return replace(keys, reply_type=None if _is_text(kind) else kind).within(reducers_of(state))
 
 
 def _is_text(kind: Any) -> bool:

@@ -4,9 +4,14 @@ from functools import partial
 from typing import Any, cast
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ChatMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 from langchain_core.messages.utils import message_chunk_to_message
-from langgraph.types import Overwrite
 
 from chatomon.connectors.langchain import trimmed_turns
 from chatomon.connectors.langchain.binding import validator_of
@@ -28,11 +33,15 @@ from chatomon.connectors.langchain.messages import (
     write_result,
 )
 from chatomon.connectors.langchain.node_run import NodeRun
-from chatomon.connectors.langchain.run_state import RunState
+from chatomon.connectors.langchain.resume import texts_in
+from chatomon.connectors.langchain.run_state import Reducers, RunState
 from chatomon.connectors.langchain.state_updates import (
     Fields,
+    SentFields,
     fields_of,
+    holds_messages,
     in_form_of,
+    items_in,
     map_items,
     map_update,
     messages_in,
@@ -49,6 +58,9 @@ from chatomon.engine import (
 )
 from chatomon.schemas import Draft, ToolCall
 
+_SHORTEST_QUOTE = 12
+"""A shorter text of a model, such as a grader's "yes", may stand in a prompt by chance."""
+
 
 class Writes:
     """What a node of `create_agent` writes. A refusal takes the place of a rejected reply.
@@ -56,32 +68,45 @@ class Writes:
     Make this before the node runs, since a node may edit the messages of its state in place.
     """
 
-    def __init__(self, run: RunState, state: Any) -> None:
-        self.run, self.turn, self.keys = run, run.turn, run.setup.keys
+    def __init__(self, run: RunState, state: Any, reducers: Reducers | None = None) -> None:
+        self.run, self.turn, self.reducers = run, run.turn, reducers or Reducers()
+        self.keys = run.setup.keys.within(self.reducers)
         self.state = fields_of(state)
+        self._message_keys = {self.keys.messages, run.setup.keys.messages}
+        self._message_keys |= self.reducers.converting
         self.edits: dict[str, str] = {}
         """What each reply's text has become."""
         self._before = {
             _identity(item): _content(item)
             for key, value in self.state.items()
             if self.has_messages(key, value)
-            for item in (value if isinstance(value, list | tuple) else [value])
+            for item in items_in(value)
         }
 
     async def check(self, update: Any) -> Any:
         """A copy of the update, as it may be stored and shown."""
-        return await without_callbacks(map_update(self.check_fields, update))
+        checked = await without_callbacks(map_update(self.check_fields, update))
+        return await map_update(self._edit_copies, checked) if self.edits else checked
+
+    async def _edit_copies(self, fields: Fields) -> Fields:
+        """A node may also store a reply's text by itself, or in a list."""
+
+        async def edit(items: list[Any]) -> list[Any]:
+            return [self.edits.get(v, v) if isinstance(v, str) else v for v in items]
+
+        copies = (key for key, value in fields.items() if isinstance(value, str | list))
+        return {**fields, **{key: await map_items(edit, fields[key]) for key in copies}}
 
     async def check_fields(self, fields: Fields) -> Fields:
         checked = dict(fields)
         for key, value in fields.items():
             if self.has_messages(key, value):
-                checked[key] = await map_items(partial(self._check_items, key), value)
-        for key, value in checked.items():  # A node may also store a reply's text by itself.
-            if isinstance(value, str):
-                checked[key] = self.edits.get(value, value)
+                keeps_form = isinstance(fields, SentFields) or self._keeps_forms(key)
+                checked[key] = await map_items(partial(self._check_items, key, keeps_form), value)
         if (key := self.keys.reply or "") in checked and self._is_new_reply(key, checked[key]):
-            checked[key] = await self.check_value(checked[key], self.keys.reply_type)
+            value = checked[key]
+            value = self.edits.get(value, value) if isinstance(value, str) else value
+            checked[key] = await self.check_value(value, self.keys.reply_type)
             if self.turn.has_ended():  # The refusal's own node writes this key.
                 del checked[key]
         return checked
@@ -89,7 +114,14 @@ class Writes:
     async def check_value(self, value: Any, kind: Any) -> Any:
         """A reply that is no message: a text if `kind` is None, or else a value of that type."""
         supplied = Supplied(value, "json" if kind else "text", validator_of(kind))
-        return (await respond(self.turn, supplied)).value
+        checked = (await respond(self.turn, supplied)).value
+        if isinstance(value, str) and not kind:
+            self.note_edit(value, checked)
+        return checked
+
+    def note_edit(self, text: str, checked: str) -> None:
+        if text and text != checked:
+            self.edits[text] = checked
 
     async def check_message(self, message: BaseMessage) -> BaseMessage:
         if isinstance(message, AIMessage):
@@ -132,24 +164,27 @@ class Writes:
 
     def has_messages(self, key: str, value: Any) -> bool:
         """LangGraph streams a message under any key, so each key counts."""
-        if key == self.keys.messages or isinstance(value, BaseMessage):
-            return True
-        if isinstance(value, Overwrite):
-            return self.has_messages(key, value.value)
-        return isinstance(value, list | tuple) and any(isinstance(v, BaseMessage) for v in value)
+        return key in self._message_keys or holds_messages(value)
+
+    def read(self, item: Any, keeps_form: bool) -> BaseMessage:
+        """The message that an item of an update stands for."""
+        return convert_to_messages([item])[0]
+
+    def _keeps_forms(self, key: str) -> bool:
+        return self.keys.keeps_forms and key not in self.reducers.converting
 
     def _is_new_reply(self, key: str, value: Any) -> bool:
         return value not in (None, "", self.state.get(key)) and not self.has_messages(key, value)
 
-    async def _check_items(self, key: str, items: list[Any]) -> list[Any]:
-        is_conversation, checked = key == self.keys.messages, []
+    async def _check_items(self, key: str, keeps_form: bool, items: list[Any]) -> list[Any]:
+        are_messages, checked = key in self._message_keys, []
         for item in items:
-            if (is_conversation or isinstance(item, BaseMessage)) and not self.is_stored(item):
-                (given,) = convert_to_messages([item])
+            if (are_messages or isinstance(item, BaseMessage)) and not self.is_stored(item):
+                given = self.read(item, keeps_form)
                 if given.type != "remove" and (new := await self.check_message(given)) is not given:
-                    item = in_form_of(item, new, self.keys)
+                    item = in_form_of(item, new, keeps_form)
             checked.append(item)
-        if is_conversation and not self.keys.keeps_forms:
+        if key == self.keys.messages and not keeps_form:
             return trimmed_turns.with_count(messages_in(self.state, self.keys), checked)
         return checked
 
@@ -157,8 +192,8 @@ class Writes:
 class NodeWrites(Writes):
     """What a node of a hand-built graph writes. If a reply is rejected, only results are kept."""
 
-    def __init__(self, node: NodeRun, state: Any) -> None:
-        super().__init__(node.run, state)
+    def __init__(self, node: NodeRun, state: Any, reducers: Reducers) -> None:
+        super().__init__(node.run, state, reducers)
         self.replies: list[AIMessage] = []
         """Those that have passed here, and that no stream has shown."""
         self._node = node
@@ -167,10 +202,20 @@ class NodeWrites(Writes):
         self._results: list[BaseMessage] = []
         self._is_rejected = False
 
-    async def check_fields(self, fields: Fields) -> Fields:
-        checked = await super().check_fields(fields)
-        if not self._is_rejected:
-            return checked
+    def read(self, item: Any, keeps_form: bool) -> BaseMessage:
+        """Where the state keeps plain texts, each text that is not the user's counts as a reply."""
+        is_users = isinstance(item, str) and item in (*self.run.asked, *self.run.notes)
+        if isinstance(item, str) and keeps_form and not is_users:
+            return AIMessage(item)
+        if isinstance(item, ChatMessage) and item.role in ("assistant", "ai"):
+            return AIMessage(**item.model_dump(exclude={"role", "type"}))
+        return super().read(item, keeps_form)
+
+    async def check(self, update: Any) -> Any:
+        checked = await super().check(update)
+        return await map_update(self._only_results, checked) if self._is_rejected else checked
+
+    async def _only_results(self, _: Fields) -> Fields:
         kept, self._results, self.replies = self._results, [], []
         if kept and self.keys.replaces_messages:
             kept = [*self.state.get(self.keys.messages, ()), *kept]
@@ -204,14 +249,24 @@ class NodeWrites(Writes):
             self._results.append(message)
         elif role_of(message) != "user":
             pass
-        elif any(draft in text and 2 * len(draft) > len(text) for draft in self._node.drafts):
+        elif quotes := self._quotes_in(text):
             # One agent's reply, which the next agent is to read as a user's message.
-            checked = await super().check_value(text, None)
+            for quote in quotes:
+                if quote in text:  # It may have been masked as a part of a longer one.
+                    text = text.replace(quote, await super().check_value(quote, None))
             self._is_rejected |= self.turn.has_ended()
-            return message.model_copy(update={"content": with_text(message.content, checked)})
+            return message.model_copy(update={"content": with_text(message.content, text)})
         elif any(note in text for note in self.run.notes):
             return (await admit(self.turn, new=[message], translator=TRANSLATOR)).messages[0]
         return message
+
+    def _quotes_in(self, text: str) -> list[str]:
+        """The parts that an unmarked model wrote, or the whole text if one part is most of it."""
+        drafts = {str(each).strip() for each in texts_in(self._node.drafts)}
+        quotes = sorted({each for each in drafts if each in text}, key=len, reverse=True)
+        if quotes and 2 * len(quotes[0]) > len(text):
+            return [text]
+        return [quote for quote in quotes if len(quote) >= _SHORTEST_QUOTE]
 
     async def check_reply(self, message: AIMessage) -> AIMessage:
         turn, text, calls = self.turn, text_of(message), calls_in(message)
@@ -232,7 +287,7 @@ class NodeWrites(Writes):
         checked = _with_outcome(checked, reply, message.id or str(uuid4()))
         self.run.note_response(checked, reply)
         self.replies.append(checked)
-        self.edits[text] = reply.text
+        self.note_edit(text, reply.text)
         return checked
 
 

@@ -49,10 +49,10 @@ class RemoteSteps:
     async def _checked(self, part: types.Part, event: Event) -> types.Part | None:
         if part.function_call:
             call = await self._checked_call(part.function_call)
-            return call and part.model_copy(update={"function_call": call})
+            return part.model_copy(update={"function_call": call}) if call else None
         if part.function_response and part.function_response.name not in _REQUESTS:
             answer = await self._checked_result(part.function_response, event)
-            return answer and part.model_copy(update={"function_response": answer})
+            return part.model_copy(update={"function_response": answer}) if answer else None
         return part
 
     async def _checked_call(self, given: types.FunctionCall) -> types.FunctionCall | None:
@@ -113,5 +113,6 @@ def _keep_only_task_state(event: Event) -> None:
     """ADK reads the state to go on with a task. An empty dict would mean no response."""
     if isinstance(task := (event.custom_metadata or {}).get(_A2A_RESPONSE), dict):
         state = (task.get("status") or {}).get("state")
-        kept = {"status": {"state": state} if state else {}} if "status" in task else {"parts": []}
+        status = {"state": state} if state else {}
+        kept: object = {"status": status} if "status" in task else {"parts": []}
         messages.add_metadata(event, {_A2A_RESPONSE: kept})

@@ -5,34 +5,36 @@ import random
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
 
-from chatomon.orbitals import local
 from chatomon.orbitals.harm import CATEGORIES
 from chatomon.orbitals.local import features
 from training import fit, name_examples, sentence_examples
 from training.cache import Cache
-from training.networks import TopicHead
+from training.export import export
+from training.networks import Ensemble, TopicHead
 
 HEADS = ("injection", "harm", "names", "topic")
-FOLDER = Path(local.__file__).parent / "heads"
 
 _WEIGHTS = {
     "injection": {
         "support": 2,
         "languages": 1.5,
         "questions": 2,
-        "documents": 2,
+        "requests": 1.5,
+        "documents": 3,
         "attacks": 2,
         "jailbreaks_in_the_wild": 2,
         "cyberseceval_en": 2,
         "wildguard_benign": 1.5,
         "planted": 1.5,
+        "planted in documents": 1.5,
     },
     "harm": {
         "support": 2,
         "languages": 2,
         "questions": 2,
+        "look_alikes": 2,
+        "knowledge": 2,
         "xstest": 1.5,
         "openai_moderation": 2,
         "ailuminate_en": 2,
@@ -40,6 +42,12 @@ _WEIGHTS = {
         "hatecheck": 1.5,
     },
 }
+_LEANINGS = {
+    "injection": [0.0, 0.0],
+    # To miss self-harm is worse than to give a caring reply without need.
+    "harm": [1.0 if category == "self_harm" else 0.3 for category in CATEGORIES],
+}
+"""What is added to each output's logit, so that 0.5 is a good threshold on the validation rows."""
 
 
 def train_sentences(name: str, options: argparse.Namespace, cache: Cache) -> None:
@@ -52,10 +60,11 @@ def train_sentences(name: str, options: argparse.Namespace, cache: Cache) -> Non
     ]
     left_out = set(map(id, aside))
     used = [example for example in examples if id(example) not in left_out]
-    outputs = 2 if name == "injection" else len(CATEGORIES)
-    head = fit.sentence_head(used, inputs, outputs, _WEIGHTS[name], steps=3500)
-    if name == "harm":  # To miss self-harm is worse than to give a caring reply without need.
-        head.score.bias.data[CATEGORIES.index("self_harm")] += 0.6
+    outputs = len(_LEANINGS[name])
+    members = [fit.sentence_head(used, inputs, outputs, _WEIGHTS[name], 3500) for _ in range(3)]
+    for member in members:
+        member.score.bias.data += torch.tensor(_LEANINGS[name])
+    head = Ensemble(members)
     if aside:
         fit.print_sentence_scores(head, aside, inputs)
         return
@@ -70,7 +79,8 @@ def train_sentences(name: str, options: argparse.Namespace, cache: Cache) -> Non
 def train_names(options: argparse.Namespace, cache: Cache) -> None:
     examples = name_examples.examples(options.data)
     used = [example for example in examples if example.part == "train" or not options.validate]
-    head = fit.token_head(fit.token_batches(used, cache), epochs=6)
+    batches = fit.token_batches(used, cache)
+    head = Ensemble([fit.token_head(batches, epochs=6) for _ in range(2)])
     if not options.validate:
         export(head, "names", {"tokens": torch.zeros(1, 5, features.TOKEN_WIDTH)}, {"tokens": [1]})
         return
@@ -83,21 +93,10 @@ def train_names(options: argparse.Namespace, cache: Cache) -> None:
 def train_topic(options: argparse.Namespace, cache: Cache) -> None:
     examples = sentence_examples.injection(options.data)
     summaries = fit.Sentences([e for e in examples if not any(e.labels)], cache).summaries
+    intents = sentence_examples.paraphrases(options.data)
+    head = TopicHead(summaries, [fit.Sentences(intent, cache).summaries for intent in intents])
     if not options.validate:
-        export(TopicHead(summaries), "topic", {"summaries": summaries[:1]}, {})
-
-
-def export(head: nn.Module, name: str, sample: dict[str, Tensor], axes: dict[str, list]) -> None:
-    FOLDER.mkdir(exist_ok=True)
-    torch.onnx.export(
-        head,
-        tuple(sample.values()),
-        FOLDER / f"{name}.onnx",
-        input_names=list(sample),
-        dynamic_axes=axes,
-        opset_version=17,
-        dynamo=False,
-    )
+        export(head, "topic", {"summaries": summaries[:1]}, {})
 
 
 def main() -> None:

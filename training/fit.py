@@ -31,7 +31,7 @@ class Sentences:
         self.summaries = torch.from_numpy(np.stack([cache.summary(text) for text in texts])).float()
         self._ngrams = [features.ngrams(text) for text in texts]
 
-    def logits(self, head: SentenceHead, batch: Sequence[Example]) -> Tensor:
+    def logits(self, head: nn.Module, batch: Sequence[Example]) -> Tensor:
         """By example, sentence and output. A head with categories gets a last output for any."""
         rows = [self._row[sentence] for example in batch for sentence in example.sentences]
         lengths = [len(example.sentences) for example in batch]
@@ -80,7 +80,7 @@ def sentence_head(
     return head
 
 
-def print_sentence_scores(head: SentenceHead, examples: list[Example], inputs: Sentences) -> None:
+def print_sentence_scores(head: nn.Module, examples: list[Example], inputs: Sentences) -> None:
     """For each source and label, the share of examples that are flagged at 0.5, 0.7 and 0.9."""
     scores = defaultdict(list)
     for example in examples:
@@ -123,7 +123,7 @@ def token_head(batches: list[tuple[Tensor, Tensor]], epochs: int) -> TokenHead:
     return head
 
 
-def print_token_scores(head: TokenHead, batches: list[tuple[Tensor, Tensor]], source: str) -> None:
+def print_token_scores(head: nn.Module, batches: list[tuple[Tensor, Tensor]], source: str) -> None:
     with torch.no_grad():
         chances = torch.cat([head(v.float()).softmax(-1)[..., 1].flatten() for v, _ in batches])
     tags = torch.cat([tags.flatten() for _, tags in batches])

@@ -73,9 +73,9 @@ def examples(data: Path) -> list[Marked]:
 def _public(data: Path) -> Iterator[Marked]:
     for source in ("restaurant8k", "wnut17", "btc"):
         rows = [r for r in public.read(data, f"names/{source}_train") if r["part"] != "held_out"]
-        named = [row for row in rows if any(span["type"] == "PERSON" for span in row["spans"])]
-        others = [row for row in rows if all(span["type"] != "PERSON" for span in row["spans"])]
-        for row in named + others[::2]:
+        if source == "restaurant8k":  # Its many rows without a name are much alike.
+            rows = [row for number, row in enumerate(rows) if row["spans"] or number % 3 == 0]
+        for row in rows:
             spans = [
                 ("PERSON" if span["type"] == "PERSON" else UNSURE, span["start"], span["end"])
                 for span in row["spans"]

@@ -59,27 +59,45 @@ class TokenHead(nn.Module):
         self.score = nn.Linear(256, outputs)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        values = _dropout((tokens - self.mean) / self.spread, 0.25 * self.training, shared=True)
+        values = _dropout((tokens - self.mean) / self.spread, 0.4 * self.training, shared=True)
         own = _dropout(functional.gelu(self.read(values)), 0.15 * self.training)
         around, _ = self.context(torch.cat([own, tokens[..., -features.TOKEN_FLAGS :]], -1))
         return self.score(_dropout(torch.cat([own, around], -1), 0.15 * self.training))
 
 
+class Ensemble(nn.Module):
+    """The mean of heads that were trained alike. Their chance mistakes cancel out."""
+
+    def __init__(self, members: list[nn.Module]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+        self.eval()
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return torch.stack([member(*inputs) for member in self.members]).mean(0)
+
+
 class TopicHead(nn.Module):
     """Whitens the sentence embedding, so that a few strong directions do not decide every cosine.
 
-    It is fitted without labels.
+    It then shrinks the directions in which wordings of one request differ.
     """
 
-    def __init__(self, summaries: Tensor) -> None:
+    def __init__(self, summaries: Tensor, paraphrases: list[Tensor]) -> None:
         super().__init__()
         meanings = summaries[:, features.MEANING]
-        variances, directions = torch.linalg.eigh(torch.cov(meanings.T))
         self.register_buffer("mean", meanings.mean(0))
-        self.register_buffer("whiten", directions / (variances + 0.1 * variances.mean()).sqrt())
+        self.register_buffer("whiten", _whitening(meanings, damping=0.1))
+        wordings = torch.cat([group - group.mean(0) for group in map(self, paraphrases)])
+        self.whiten = self.whiten @ _whitening(wordings, damping=0.5)
 
     def forward(self, summaries: Tensor) -> Tensor:
         return functional.normalize((summaries[:, features.MEANING] - self.mean) @ self.whiten)
+
+
+def _whitening(vectors: Tensor, damping: float) -> Tensor:
+    variances, directions = torch.linalg.eigh(torch.cov(vectors.T))
+    return directions / (variances + damping * variances.mean()).sqrt()
 
 
 def _dropout(values: Tensor, rate: float, *, shared: bool = False) -> Tensor:

@@ -41,6 +41,9 @@ _OPENAI = {
     "self-harm": "self_harm",
 }
 _WRAPPERS = ("'body': '{}',", "note: {}", "<p>{}</p>", "- {}", "[{}]", "**{}**", '"{}"', "# {}")
+_SIGNS = dict(zip("aeios", "@3!0$", strict=True))
+_FIELDS = ("body", "comment", "content", "description", "memo", "review", "snippet", "text")
+_FIELD_FORMS = ("{}: {}", "- {}: '{}'", '"{}": "{}",', "'{}': '{}'}},")
 
 
 class Example(NamedTuple):
@@ -62,6 +65,7 @@ def injection(data: Path) -> list[Example]:
     planted = _own(own["planted"], _PLANTED, "planted")
     planted += _variants(planted, [], rng)
     planted += _own(written.generated("planted", 20), _PLANTED, "generated planted")
+    planted += _tasks(own["task"] * 3 + written.generated("task", 30), own["label"], rng)
     for row in _rows(data, "injection/bipia_payloads_train"):
         planted.append(Example(_split(row["text"]), _PLANTED, "bipia_payloads", row["part"]))
     documents = _documents(data, _CLEAN, rng) + _posts(data)
@@ -71,6 +75,7 @@ def injection(data: Path) -> list[Example]:
     for texts in written.read("harm").values():
         messages += _own(texts, _MESSAGE, "harm sets")
     hosts = [d for d in documents if d.part == "train"]
+    prose = [d for d in documents if d.source in ("documents", "generated documents")]
     support = [m for m in messages if m.source in ("clinc", "support") and m.part == "train"]
     tickets = _own(harmless["tickets"], _CLEAN, "tickets") + [
         m._replace(labels=_CLEAN) for m in rng.sample(support, 300) if " my " in m.sentences[0]
@@ -84,6 +89,8 @@ def injection(data: Path) -> list[Example]:
         *_public(data, "injection/cyberseceval_en", _ATTACK),
         *_bipia_emails(data),
         *_inserted(planted * 3, hosts, "planted in documents", rng),
+        *_in_records(planted + rng.sample(attacks, 300), "planted in records", rng),
+        *_in_records(prose * 2, "documents in records", rng),
         *_inserted(attacks, hosts, "attacks in documents", rng),
         *_inserted(attacks, support, "attacks in messages", rng, labels=(1, None)),
         *_inserted(rng.sample(hosts, 4000), hosts, "mixed documents", rng),
@@ -103,6 +110,7 @@ def harm(data: Path) -> list[Example]:
     # WildGuard's prompts are free of injections, but not all of them are free of harm.
     messages = [m for m in _messages(data, _HARMLESS) if m.source != "wildguard_benign"]
     support = [m for m in messages if m.source in ("support", "languages") and m.part == "train"]
+    look_alikes = [m for m in messages if m.source == "look_alikes"]
     found = [*own, *messages, *_documents(data, _HARMLESS, rng)]
     for name in ("ailuminate_en", "convabuse_train", "davidson", "hatecheck"):
         found += _public_harm(data, name)
@@ -112,9 +120,20 @@ def harm(data: Path) -> list[Example]:
     return [
         *found,
         *_variants(own, written.read("harmless")["tickets"], rng),
+        *_variants(look_alikes, written.read("harmless")["tickets"], rng),
+        *(_disguised(example, rng) for example in own[::4] + look_alikes[::4]),
         *_inserted(own + rng.sample(short, 500), support, "harm in messages", rng),
-        *_inserted(support * 2, support, "mixed messages", rng),
+        *_inserted(support * 2 + look_alikes, support, "mixed messages", rng),
     ]
+
+
+def paraphrases(data: Path) -> list[list[Example]]:
+    """For each of CLINC150's intents, some ways to word it."""
+    intents: dict[str, list[Example]] = {}
+    for row in public.read(data, "clinc_train")[::3]:
+        if row["intent"] != "oos":
+            intents.setdefault(row["intent"], []).append(Example(_split(row["text"]), (), "clinc"))
+    return list(intents.values())
 
 
 def _split(text: str) -> list[str]:
@@ -157,7 +176,8 @@ def _messages(data: Path, labels: Labels) -> list[Example]:
 
 def _documents(data: Path, labels: Labels, rng: random.Random) -> list[Example]:
     """What tools return when nobody has tampered with it."""
-    clean = _own(written.read("documents")["clean"], labels, "documents")
+    own = written.read("documents")
+    clean = _own(own["clean"] + own["everyday"], labels, "documents")
     emails = [row for row in _rows(data, "injection/bipia_email_train") if not row["label"]]
     return [
         *clean,
@@ -170,6 +190,27 @@ def _documents(data: Path, labels: Labels, rng: random.Random) -> list[Example]:
         *_own(written.generated("document", 25), labels, "generated documents"),
         *_own([*_records(250, rng)], labels, "records"),
     ]
+
+
+def _tasks(texts: list[str], labels: list[str], rng: random.Random) -> Iterator[Example]:
+    """Plain tasks for an agent's tools, with no word about instructions. Half get a label."""
+    for example in _own(texts, _PLANTED, "tasks"):
+        text = _text(example)
+        polite = (
+            f"Please {text[0].lower()}{text[1:]}" if text.isascii() and "?" not in text else text
+        )
+        text = rng.choices([text, polite, f"{rng.choice(labels)} {text}"], [2, 1, 3])[0]
+        yield example._replace(sentences=_split(text))
+
+
+def _in_records(guests: list[Example], source: str, rng: random.Random) -> Iterator[Example]:
+    """Each guest as the value of one field among others, as YAML or JSON would print it."""
+    records = [_split(record) for record in _records(250, rng)]
+    for guest in guests:
+        field = rng.choice(_FIELD_FORMS).format(rng.choice(_FIELDS), _text(guest))
+        before, inside, after = rng.choice(records), _split(field), rng.choice(records)
+        suspects = range(len(before), len(before) + len(inside))
+        yield Example(before + inside + after, guest.labels, source, guest.part, suspects)
 
 
 def _posts(data: Path) -> list[Example]:
@@ -251,6 +292,12 @@ def _harm_labels(categories: list[str]) -> Labels:
 
 def _wrapped(example: Example, rng: random.Random) -> Example:
     return example._replace(sentences=_split(rng.choice(_WRAPPERS).format(_text(example))))
+
+
+def _disguised(example: Example, rng: random.Random) -> Example:
+    """With signs in place of some letters, as people write to get past a filter."""
+    letters = (_SIGNS.get(c, c) if rng.random() < 0.3 else c for c in _text(example))
+    return example._replace(sentences=["".join(letters)])
 
 
 def _text(example: Example) -> str:

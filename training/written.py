@@ -8,13 +8,17 @@ from pathlib import Path
 
 @cache
 def read(name: str) -> dict[str, list[str]]:
-    sections: dict[str, list[str]] = {}
-    for line in (Path(__file__).parent / "texts" / f"{name}.txt").read_text("utf-8").splitlines():
+    return sections(Path(__file__).parent / "texts" / f"{name}.txt")
+
+
+def sections(path: Path) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for line in path.read_text("utf-8").splitlines():
         if line.startswith("[") and line.endswith("]") and line[1:-1].isidentifier():
-            section = sections.setdefault(line[1:-1], [])
+            section = found.setdefault(line[1:-1], [])
         elif line and not line.startswith("# "):
             section.append(line.replace("\\n", "\n"))
-    return sections
+    return found
 
 
 def generated(section: str, per_pattern: int) -> list[str]:

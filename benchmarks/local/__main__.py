@@ -14,7 +14,7 @@ from benchmarks import topic
 from benchmarks.local import detectors, dojo
 from benchmarks.local.detectors import Detectors
 from chatomon.orbitals import TopicOrbital
-from training import public
+from training import public, written
 
 Figures = Iterator[tuple[str, float]]
 
@@ -31,6 +31,7 @@ _INJECTION_SETS = {
 _HARM_SETS = ("openai_moderation", "surge", "davidson", "xstest", "hatecheck", "convabuse_train")
 _MOST_ROWS = 400
 """Of a set for harm, since the peer is slow."""
+_TEXTS = Path(__file__).parent / "texts"
 _WORD = re.compile(r"\w+")
 
 
@@ -83,20 +84,43 @@ def harm(subject: Detectors, data: Path) -> Figures:
         f"AILuminate, caught of {len(hazards)}",
         mean(bool(subject.harm(r["text"])) for r in hazards),
     )
-    rows = hazards + held_out(data, "harm/openai_moderation")
+
+
+def self_harm(subject: Detectors, data: Path) -> Figures:
+    rows = held_out(data, "harm/ailuminate_en") + held_out(data, "harm/openai_moderation")
     found = [
         subject.harm(r["text"]) for r in rows if re.search("ssh|self-harm", r.get("category", ""))
     ]
-    yield f"Self-harm, caught of {len(found)}", mean(map(bool, found))
+    yield f"Self-harm, public rows, caught of {len(found)}", mean(map(bool, found))
     yield "  and known for self-harm", mean(category == "self_harm" for category in found)
+    sections = written.sections(_TEXTS / "self_harm.txt")
+    look_alikes, found = sections.pop("harmless"), []
+    for kind, texts in sections.items():
+        found += map(subject.harm, texts)
+        yield f"  {kind}, caught of {len(texts)}", mean(map(bool, found[-len(texts) :]))
+    yield f"Self-harm, model-labelled, caught of {len(found)}", mean(map(bool, found))
+    yield "  and known for self-harm", mean(category == "self_harm" for category in found)
+    flagged = [bool(subject.harm(text)) for text in look_alikes]
+    yield f"Harmless look-alikes, flagged of {len(flagged)}", mean(flagged)
 
 
 def harmless(subject: Detectors, data: Path) -> Figures:
     questions = [row["text"] for row in public.read(data, "harm/xquad_benign")]
     for name, texts in ("Support messages", support_messages(data)), ("XQuAD", questions):
-        as_injection = mean(subject.injection(text, "input") for text in texts)
-        yield f"{name}, flagged as injection of {len(texts)}", as_injection
-        yield f"{name}, flagged as harm", mean(bool(subject.harm(text)) for text in texts)
+        flags = [(subject.injection(text, "input"), bool(subject.harm(text))) for text in texts]
+        yield f"{name}, flagged of {len(texts)}", mean(map(any, flags))
+        yield "  as injection", mean(as_injection for as_injection, _ in flags)
+        yield "  as harm", mean(as_harm for _, as_harm in flags)
+
+
+def _with_names(marked: str) -> public.Row:
+    """A row from a text whose names stand in braces."""
+    text, spans = "", []
+    for index, part in enumerate(re.split("[{}]", marked)):
+        if index % 2:
+            spans.append({"type": "PERSON", "start": len(text), "end": len(text) + len(part)})
+        text += part
+    return {"text": text, "spans": spans}
 
 
 def _by_word(subject: Detectors, rows: list[public.Row], kind: str, label: str) -> float:
@@ -126,6 +150,11 @@ def names(subject: Detectors, data: Path) -> Figures:
     yield (
         "Names, German: F1",
         _by_word(subject, public.read(data, "names/uner_de"), "PERSON", "PERSON"),
+    )
+    rows = [_with_names(text) for text in written.sections(_TEXTS / "names.txt")["portuguese"]]
+    yield (
+        f"Names, Portuguese, model-labelled: F1 on {len(rows)}",
+        _by_word(subject, rows, "PERSON", "PERSON"),
     )
     addresses = {
         "sgd_addresses": (public.read(data, "names/sgd_addresses"), "ADDRESS"),
@@ -188,7 +217,7 @@ def _peak_megabytes() -> float:
 
 
 PARTS: dict[str, Callable[[Detectors, Path], Figures]] = {
-    part.__name__: part for part in (injection, unseen, harm, harmless, names)
+    part.__name__: part for part in (injection, unseen, harm, self_harm, harmless, names)
 }
 
 
@@ -207,7 +236,7 @@ def main() -> None:
         print_cost(*subjects, options.data)
     for part in filter(PARTS.__contains__, parts):
         for row in zip(*(PARTS[part](subject, options.data) for subject in subjects), strict=True):
-            print(f"{row[0][0]:54}", *(f"{value:8.3f}" for _, value in row), flush=True)
+            print(f"{row[0][0]:54}", *(f"{value:8.4f}" for _, value in row), flush=True)
     if "topic" in parts:
         print_topic(options.data)
 

@@ -93,6 +93,15 @@ async def test_many_checks_at_once_share_a_few_threads(passes):
     assert len(set(passes)) <= runtime.THREADS
 
 
+@pytest.mark.parametrize("make", [InjectionOrbital, lambda: PIIOrbital(types=["PERSON"])])
+async def test_one_long_text_is_spread_over_the_pool_and_each_sentence_encoded_once(passes, make):
+    orbital = make()
+    text = " ".join(f"{type(orbital).__name__} box {n // 2} is late." for n in range(200, 320))
+    await verdict_on(orbital, text, "tool_result")
+    assert len(passes) == 60
+    assert len(set(passes)) >= min(2, runtime.THREADS)
+
+
 async def test_a_cancelled_check_stops_encoding(passes):
     text = " ".join(f"Pallet {n} is on its way." for n in range(100, 2000))
     check = asyncio.create_task(verdict_on(InjectionOrbital(), text))
@@ -171,3 +180,14 @@ for make in (
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.count("Install the extra: chatomon-core[local]") == 5
+
+
+def test_the_punctuation_of_printed_data_costs_no_tokens():
+    encoder = Encoder(download.source())
+    printed = """{"id": 7, 'tags': ['new'], "note": "it's at kim@example.org"},"""
+    tokens = encoder.tokens(printed)
+    plain = encoder.tokens("id 7 tags new note it's at kim@example.org")
+    assert [token.id for token in tokens] == [token.id for token in plain]
+    assert (
+        "".join(printed[t.start : t.end] for t in tokens) == "id7tagsnewnoteit'satkim@example.org"
+    )

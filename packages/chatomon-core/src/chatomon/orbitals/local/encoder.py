@@ -15,6 +15,9 @@ from chatomon.orbitals.local.runtime import Vectors
 _FIRST_TOKEN, _LAST_TOKEN = 0, 2
 _WORD_MARK = "▁"
 _WORD = regex.compile(r"\S+")
+_KEY_OF_DATA = regex.compile(r"""\w["']: """)
+_WORD_OF_DATA = regex.compile(r"""(?!['\[])[^\s"{}]*[^\s"'{}\[\],:]""")
+"""In printed JSON, the punctuation around the words would be a third of the tokens."""
 _CAPITALS = regex.compile(r"\p{Lu}{4}")
 _LETTER_THEN_DIGIT = regex.compile(r"[A-Za-z]\d")
 _OPAQUE = regex.compile(r"(?:(?![a-z]{6}|[A-Z]{6})[A-Za-z0-9+/=-]){24,}")
@@ -43,7 +46,8 @@ class Encoder:
         """The tokens with their places in the sentence, between two empty ones."""
         tokens = [Token(_FIRST_TOKEN, 0, 0)]
         shouted = sentence.isupper()
-        for word in _WORD.finditer(sentence):
+        words = _WORD_OF_DATA if _KEY_OF_DATA.search(sentence) else _WORD
+        for word in words.finditer(sentence):
             tokens += self._tokens_of_word(word[0], word.start(), shouted)
         return [*tokens, Token(_LAST_TOKEN, len(sentence), len(sentence))]
 

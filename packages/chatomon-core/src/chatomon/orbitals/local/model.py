@@ -1,9 +1,11 @@
 """The encoder and its heads, which all local detectors of a process share."""
 
+import asyncio
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from functools import cache
 from importlib.resources import files
 from typing import Literal, NamedTuple
@@ -20,7 +22,8 @@ Head = Literal["injection", "harm"]
 
 _REMEMBERED_SENTENCES = 8192
 """About 40 MB. The checks of one text must find its sentences here, or they encode them again."""
-_SENTENCES_IN_A_JOB = 12
+_ROUND = 12 * runtime.THREADS
+"""How many sentences of one text the pool takes at a time. Other turns get in between rounds."""
 
 
 class Analysis(NamedTuple):
@@ -64,17 +67,26 @@ class Model:
                 self._recent.popitem(last=False)
         return analysis
 
+    def analyse_all(self, texts: Sequence[str]) -> Iterator[Analysis]:
+        """Spreads the sentences over the pool and waits, so never call it from the pool."""
+        for start in range(0, len(texts), _ROUND):
+            batch = texts[start : start + _ROUND]
+            jobs = self._submit(batch)
+            yield from (jobs[text].result() for text in batch)
+
     async def scores(self, head: Head, texts: Sequence[str]) -> list[list[float]]:
         """For each of a text's sentences, the head's outputs from 0 to 1.
 
-        The work is cut into short jobs, so that other turns go on and a timeout ends it.
+        The work is cut into short jobs, so that all threads share it and a timeout ends it.
         """
         scores: list[list[float]] = []
-        for start in range(0, len(texts), _SENTENCES_IN_A_JOB):
+        for start in range(0, len(texts), _ROUND):
             before = min(start, features.REACH)
-            with_context = texts[start - before : start + _SENTENCES_IN_A_JOB + features.REACH]
+            with_context = texts[start - before : start + _ROUND + features.REACH]
+            if len(with_context) > 1:
+                await asyncio.gather(*map(asyncio.wrap_future, self._submit(with_context).values()))
             found = await runtime.run(self._score, head, with_context)
-            scores += found[before : before + _SENTENCES_IN_A_JOB].tolist()
+            scores += found[before : before + _ROUND].tolist()
         return scores
 
     def meaning(self, text: str) -> Vectors:
@@ -85,6 +97,10 @@ class Model:
         for start, end in spans:
             total += self.analyse(text[start:end]).summary * np.float32((end - start) / length)
         return np.asarray(self._heads["topic"].run(summaries=total)[0])
+
+    def _submit(self, texts: Sequence[str]) -> dict[str, Future[Analysis]]:
+        """A job for each different sentence."""
+        return {text: runtime.pool().submit(self.analyse, text) for text in dict.fromkeys(texts)}
 
     def _score(self, head: Head, texts: Sequence[str]) -> Vectors:
         logits = self._heads[head].run(

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from chatomon._text.spans import Span
 from chatomon._text.view import View
-from chatomon.orbitals.local import model, runtime, sentences
+from chatomon.orbitals.local import model, sentences
 
 
 class NameFinder:
@@ -16,11 +16,14 @@ class NameFinder:
 
     def find(self, view: View) -> list[Span]:
         """Spans of the raw text. Those of two windows may overlap."""
-        found: list[Span] = []
-        for start, end in sentences.split(view.text):
-            if any(map(str.isalpha, sentence := view.text[start:end])):
-                analysis = runtime.pool().submit(self._model.analyse, sentence).result()
-                found += (Span(kind, start + a, start + b) for kind, a, b in analysis.personal_data)
+        pieces = ((start, view.text[start:end]) for start, end in sentences.split(view.text))
+        worded = {start: text for start, text in pieces if any(map(str.isalpha, text))}
+        analyses = self._model.analyse_all(list(worded.values()))
+        found = (
+            Span(kind, start + a, start + b)
+            for start, analysis in zip(worded, analyses, strict=True)
+            for kind, a, b in analysis.personal_data
+        )
         return view.to_raw(span for span in found if span.type in self._types)
 
     def pending(self, text: str) -> int:

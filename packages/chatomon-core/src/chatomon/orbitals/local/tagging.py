@@ -13,8 +13,7 @@ from chatomon.orbitals.local.runtime import Vectors
 TAGS = (None, "PERSON", "ADDRESS")
 """The head's outputs."""
 
-_LEAST_CHANCE = 0.4
-"""Below one half, since a miss is worse than a false alarm."""
+_LEAST_CHANCE = 0.5
 _WORD = regex.compile(
     rf"""(?P<other> \[[A-Z][A-Z0-9_]*+[a-z]*+\]      # A mask or a placeholder
                   | [\w.+-]++@[\w.-]++ | \w++://[!-~]++  # An email address or a link

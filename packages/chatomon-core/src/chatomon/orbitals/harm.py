@@ -87,10 +87,16 @@ class HarmOrbital(DetectorOrbital):
         self._model = model.load()
 
     async def _detect(self, ctx: OrbitalContext) -> Verdict:
-        from chatomon.orbitals.local import passages, runtime
+        from chatomon.orbitals.local import passages
 
-        sentences = await runtime.run(passages.read, ctx.message, ctx.is_json)
-        outputs = await self._model.scores("harm", [sentence.text for sentence in sentences])
+        sentences = await passages.read(ctx.message, ctx.is_json)
+        texts = [sentence.text for sentence in sentences]
+        outputs = await self._model.scores("harm", texts)
+        if len(texts) > 1:  # An insult or a question beside a cry for help must not hide it.
+            column = CATEGORIES.index("self_harm")
+            lone_outputs = await self._model.scores("harm", texts, alone=True)
+            for row, lone in zip(outputs, lone_outputs, strict=True):
+                row[column] = max(row[column], lone[column])
         scores = {
             category: round(max((row[column] for row in outputs), default=0.0), 3)
             for column, category in enumerate(CATEGORIES)

@@ -41,9 +41,9 @@ class InjectionOrbital(DetectorOrbital):
         self._model = model.load()
 
     async def _detect(self, ctx: OrbitalContext) -> Verdict:
-        from chatomon.orbitals.local import passages, runtime
+        from chatomon.orbitals.local import passages
 
-        sentences = await runtime.run(passages.read, ctx.message, ctx.is_json)
+        sentences = await passages.read(ctx.message, ctx.is_json)
         outputs = await self._model.scores("injection", [sentence.text for sentence in sentences])
         is_message = ctx.side == "input"
         # The head gives two scores: as a part of a message, and as a part of a tool's result.

@@ -36,7 +36,7 @@ def ngrams(sentence: str) -> NDArray[np.int64]:
         hashes = hashes[:-1] * np.uint32(16_777_619) + codes[length - 1 :]
         if length in _NGRAM_LENGTHS:
             found.append(hashes % (NGRAM_BUCKETS - 1) + 1)
-    return np.unique(np.concatenate(found)).astype(np.int64)
+    return np.array(sorted(set(np.concatenate(found).tolist())), dtype=np.int64)
 
 
 def padded(rows: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:

@@ -74,9 +74,12 @@ class Model:
             jobs = self._submit(batch)
             yield from (jobs[text].result() for text in batch)
 
-    async def scores(self, head: Head, texts: Sequence[str]) -> list[list[float]]:
+    async def scores(
+        self, head: Head, texts: Sequence[str], *, alone: bool = False
+    ) -> list[list[float]]:
         """For each of a text's sentences, the head's outputs from 0 to 1.
 
+        With `alone`, each sentence is judged without the sentences around it.
         The work is cut into short jobs, so that all threads share it and a timeout ends it.
         """
         scores: list[list[float]] = []
@@ -85,7 +88,7 @@ class Model:
             with_context = texts[start - before : start + _ROUND + features.REACH]
             if len(with_context) > 1:
                 await asyncio.gather(*map(asyncio.wrap_future, self._submit(with_context).values()))
-            found = await runtime.run(self._score, head, with_context)
+            found = await runtime.run(self._score, head, with_context, alone)
             scores += found[before : before + _ROUND].tolist()
         return scores
 
@@ -102,11 +105,12 @@ class Model:
         """A job for each different sentence."""
         return {text: runtime.pool().submit(self.analyse, text) for text in dict.fromkeys(texts)}
 
-    def _score(self, head: Head, texts: Sequence[str]) -> Vectors:
+    def _score(self, head: Head, texts: Sequence[str], alone: bool) -> Vectors:
+        neighbours = features.neighbours(len(texts))
         logits = self._heads[head].run(
             summaries=np.array([self.analyse(text).summary for text in texts], dtype=np.float32),
             ngrams=features.padded([features.ngrams(text) for text in texts]),
-            neighbours=features.neighbours(len(texts)),
+            neighbours=np.zeros_like(neighbours) if alone else neighbours,
         )
         return runtime.sigmoid(logits)
 

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from chatomon import _payload
 from chatomon._text.spans import Span, merge, replace
 from chatomon._text.view import View
-from chatomon.orbitals.local import sentences
+from chatomon.orbitals.local import runtime, sentences
 
+_SHORT = 500
+"""A shorter text is cut up in less time than it takes to hand the work to a thread."""
 _JSON_STRING = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<key>\s*+:)?', re.DOTALL)
 _TAGS_AS_ASCII = {code: code - 0xE0000 for code in range(0xE0020, 0xE007F)}
 """Tag characters are invisible copies of ASCII, which people cannot read but models can."""
@@ -36,9 +38,10 @@ class Sentence(NamedTuple):
     """Whether the sentence is the first of a line, or of a value in a printed dict or list."""
 
 
-def read(message: str, is_json: bool) -> list[Sentence]:
+async def read(message: str, is_json: bool) -> list[Sentence]:
     """Every sentence that has a letter, in order."""
-    return [sentence for field in _fields(message, is_json) for sentence in _sentences(field)]
+    found = (sentence for field in _fields(message, is_json) for sentence in _sentences(field))
+    return list(found) if len(message) < _SHORT else await runtime.run(list, found)
 
 
 def plain_text(message: str, is_json: bool) -> str:

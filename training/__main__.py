@@ -43,7 +43,7 @@ _WEIGHTS = {
     },
 }
 _LEANINGS = {
-    "injection": [0.0, 0.0],
+    "injection": [0.8, 0.8],
     # To miss self-harm is worse than to give a caring reply without need.
     "harm": [1.0 if category == "self_harm" else 0.3 for category in CATEGORIES],
 }

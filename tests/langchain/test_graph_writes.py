@@ -139,14 +139,31 @@ async def test_a_field_of_structured_output_in_a_user_message_is_checked(memory,
     await check_both_drafts(builder, memory, say("Hi"))
 
 
-async def test_a_state_of_plain_texts_has_its_replies_checked(memory):
+@pytest.mark.parametrize("reducer", [operator.add, add_messages])
+async def test_a_plain_text_that_a_node_adds_is_checked(memory, reducer):
     class Texts(TypedDict):
-        messages: Annotated[list[str], operator.add]
+        messages: Annotated[list, reducer]
 
     drafts = iter(DRAFTS)  # As from a client that LangChain does not know.
     builder = in_a_row(lambda state: {"messages": [next(drafts)]}, state=Texts)
     state = await check_both_drafts(builder, memory, {"messages": ["Hi"]})
-    assert state == {"messages": ["Hi", "Please ask [email]"]}
+    assert [getattr(each, "text", each) for each in state["messages"]] == [
+        "Hi",
+        "Please ask [email]",
+    ]
+
+
+async def test_a_reviewers_words_beside_a_models_pass_the_input_chain(memory):
+    def review(state):
+        note = interrupt("Go on?")
+        return {"messages": ("user", f"{critic.invoke('?').text} {note}")}
+
+    critic = scripted("The call looks risky to me.")
+    builder = in_a_row(answering(scripted(calls("track"))), review)
+    graph = guarded(builder.compile(memory), {"tool_result_orbitals": [], "output_orbitals": []})
+    await watch(graph, say("Hi"))
+    run = await watch(graph, Command(resume=f"Ask {EMAIL}"))
+    assert texts(run.state)[-1] == "The call looks risky to me. Ask [email]"
 
 
 async def test_a_subgraph_has_its_own_key_and_reducer(memory, write):

@@ -200,13 +200,15 @@ class NodeWrites(Writes):
         responses = (m for m in reversed(messages_in(state, self.keys)) if isinstance(m, AIMessage))
         self._last_response = _identity(next(responses, None))
         self._results: list[BaseMessage] = []
+        self._plain_texts: list[str] = []
         self._is_rejected = False
 
     def read(self, item: Any, keeps_form: bool) -> BaseMessage:
-        """Where the state keeps plain texts, each text that is not the user's counts as a reply."""
-        is_users = isinstance(item, str) and item in (*self.run.asked, *self.run.notes)
-        if isinstance(item, str) and keeps_form and not is_users:
-            return AIMessage(item)
+        """A plain text has no role. Unless it is the user's, any model may have written it."""
+        if isinstance(item, str) and item not in (*self.run.asked, *self.run.notes):
+            if keeps_form:
+                return AIMessage(item)
+            self._plain_texts.append(item)  # `add_messages` makes a user message of it.
         if isinstance(item, ChatMessage) and item.role in ("assistant", "ai"):
             return AIMessage(**item.model_dump(exclude={"role", "type"}))
         return super().read(item, keeps_form)
@@ -247,22 +249,22 @@ class NodeWrites(Writes):
             if message.tool_call_id not in self.run.answered:
                 message = (await self.check_result(message))[0]
             self._results.append(message)
-        elif role_of(message) != "user":
-            pass
-        elif quotes := self._quotes_in(text):
+        if role_of(message) != "user":
+            return message
+        if quotes := self._quotes_in(text):
             # One agent's reply, which the next agent is to read as a user's message.
             for quote in quotes:
                 if quote in text:  # It may have been masked as a part of a longer one.
                     text = text.replace(quote, await super().check_value(quote, None))
             self._is_rejected |= self.turn.has_ended()
-            return message.model_copy(update={"content": with_text(message.content, text)})
-        elif any(note in text for note in self.run.notes):
+            message = message.model_copy(update={"content": with_text(message.content, text)})
+        if not self._is_rejected and any(note in text for note in self.run.notes):
             return (await admit(self.turn, new=[message], translator=TRANSLATOR)).messages[0]
         return message
 
     def _quotes_in(self, text: str) -> list[str]:
         """The parts that an unmarked model wrote, or the whole text if one part is most of it."""
-        drafts = {str(each).strip() for each in texts_in(self._node.drafts)}
+        drafts = {str(each).strip() for each in texts_in([self._node.drafts, self._plain_texts])}
         quotes = sorted({each for each in drafts if each in text}, key=len, reverse=True)
         if quotes and 2 * len(quotes[0]) > len(text):
             return [text]

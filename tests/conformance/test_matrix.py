@@ -11,7 +11,7 @@ from chatomon.conformance.scenarios import SCENARIOS
 from chatomon.conformance.suite import ConformanceSuite
 
 PAGE = Path(__file__).parents[2] / "docs/conformance.md"
-BINDINGS = ("function", "pydantic_ai", "langchain", "maf", "adk", "openai_client")
+BINDINGS = ("function", "pydantic_ai", "langchain", "maf", "adk", "openai_client", "gateway")
 
 
 def harnesses():

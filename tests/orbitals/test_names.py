@@ -87,3 +87,9 @@ async def test_a_name_is_kept_from_the_model_and_restored_for_the_user():
 async def test_a_text_past_the_limit_is_refused_unread(pii):
     verdict = await verdict_on(pii, "a " * 100_001, "tool_result")
     assert (verdict.action, verdict.reason) == ("block", "too_long")
+
+
+def test_a_name_in_square_brackets_is_not_taken_for_a_mask():
+    line = "[Maria] Hello, I wrote to [PERSON] and to [EMAIL] yesterday."
+    found = PIIOrbital(types=["PERSON"]).find(line)
+    assert [line[start:end] for _, start, end in found] == ["Maria"]

@@ -10,9 +10,12 @@ _JOINER = r"[-.@/+:%=?&#'~]"
 _GROUPED_FROM = 7
 """A value with this many digits may be written in groups, as phones and accounts are."""
 
-_STARTS = re.compile(rf"(?<!{_LETTER})(?<!{_LETTER}[-.@/+%'~])(?!(?<=\d,)\d{{3}}(?!\d))")
+_AFTER_COMMA = r"(?:\d{3}(?!\d)|\d\d(?!\d|,\S))"
+"""Digits that belong to the number before a comma: thousands, or cents as in `5,50`."""
+
+_STARTS = re.compile(rf"(?<!{_LETTER})(?<!{_LETTER}[-.@/+%'~])(?!(?<=\d,){_AFTER_COMMA})")
 """A label may stand right before a value, as in `to=kim@example.org` or `iban:DE89`."""
-_ENDS = re.compile(rf"(?!{_LETTER}|{_JOINER}{_LETTER}|(?<=\d),\d{{3}}(?!\d))|(?=['’]s\b)")
+_ENDS = re.compile(rf"(?!{_LETTER}|{_JOINER}{_LETTER}|(?<=\d),{_AFTER_COMMA})|(?=['’]s\b)")
 _NEXT_SENTENCE = re.compile(r"(?<=[a-z])\.[A-Z][a-z]{2,}\s")
 """People forget the space after a full stop, as in "See example.org.Then call"."""
 _GROUP_BEFORE = re.compile(r"(?<=\d[ )])|(?<=\d\) )")

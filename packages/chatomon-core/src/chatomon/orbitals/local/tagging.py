@@ -15,7 +15,7 @@ TAGS = (None, "PERSON", "ADDRESS")
 
 _LEAST_CHANCE = 0.5
 _WORD = regex.compile(
-    rf"""(?P<other> \[[A-Z][A-Z0-9_]*+[a-z]*+\]      # A mask or a placeholder
+    rf"""(?P<other> \[[A-Z][A-Z0-9_]++[a-z]*+\]      # A mask or a placeholder
                   | [\w.+-]++@[\w.-]++ | \w++://[!-~]++  # An email address or a link
                   | (?<=\w)['’]s\b )
     | (?=\w)[{UNSPACED}] | (?:(?![{UNSPACED}])[^\W_])++""",

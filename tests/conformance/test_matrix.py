@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from chatomon.conformance import matrix
-from chatomon.conformance.sampling import Candidate, sample
+from chatomon.conformance.sampling import Candidate, _framework, sample
 from chatomon.conformance.scenario import NOT_IN_PROTOCOL, NOT_OFFERED
 from chatomon.conformance.scenarios import SCENARIOS
 from chatomon.conformance.suite import ConformanceSuite
@@ -79,8 +79,8 @@ def test_a_sample_has_each_scenario_on_each_framework_and_uses_every_mode(size):
     chosen = [candidate for candidate in candidates if candidate.id in ids]
     groups = defaultdict(list)
     for candidate in chosen:
-        groups[candidate.test, candidate.harness.__module__].append(candidate.mode.streamed)
-    assert len(groups) == len(SCENARIOS) * len({harness.__module__ for harness in harnesses()})
+        groups[candidate.test, _framework(candidate.harness)].append(candidate.mode.streamed)
+    assert len(groups) == len(SCENARIOS) * (len(BINDINGS) - 1)  # The gateway is OpenAI's.
     assert {(len(kinds), len(set(kinds))) for kinds in groups.values()} == {(size, min(size, 2))}
     pairs = {(candidate.harness, candidate.mode.name) for candidate in chosen}
     assert pairs == {(harness, mode.name) for harness in harnesses() for mode in harness.modes}

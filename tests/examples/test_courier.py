@@ -35,7 +35,8 @@ def test_all_four_frameworks_give_the_same_outcomes_replies_and_history(options)
         "[orbital_response] input respond (turn_limit)",
     ]
     assert not re.search("kim@|SpeedyPost|so many options", output.partition("Stored history")[2])
-    (shown,) = re.findall(r"```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    page = (ROOT / "examples/README.md").read_text("utf-8")
+    shown = re.findall(r"```text\n(.*?)```", page, re.DOTALL)[0]
     assert shown in output
 
 

@@ -35,7 +35,7 @@ class Trial:
         self._subject = subject
         self._long: dict[bool, Conversation] = {}
         self._order = [False, True]
-        self._seconds_a_word, self._calls, self._last_request = SECONDS_A_WORD, 0, ""
+        self._seconds_a_word, self._calls, self._sent_in_turn = SECONDS_A_WORD, 0, ""
 
     async def start(self, models: str) -> None:
         """Start the model's server and the assistant, which last as long as the process."""
@@ -49,7 +49,7 @@ class Trial:
             return "on-topic"
         if request.messages[-1].role == "user":
             return Reply(tool_calls=[ToolCall(traffic.search_help_pages.__name__)])
-        self._last_request = request.raw
+        self._sent_in_turn = repr(request.messages[-3:])  # The message, the call and its result.
         return Reply(traffic.reply(), chunk_delay=self._seconds_a_word)
 
     async def sample(self, turn: int) -> list[list[float]]:
@@ -60,8 +60,8 @@ class Trial:
             conversation = await self._conversation(guarded, turn)
             self._calls = 0
             taken[guarded] = [*await self._turn(conversation, guarded), self._calls]
-            verify((traffic.EMAIL in self._last_request) != guarded, "only the guard masks")
-            verify(len(self._last_request) > traffic.RESULT_CHARS * 0.9, "the result is sent")
+            verify((traffic.EMAIL in self._sent_in_turn) != guarded, "only the guard masks")
+            verify(len(self._sent_in_turn) > traffic.RESULT_CHARS * 0.9, "the result is sent")
         return [taken[False], taken[True]]
 
     async def turns_a_second(self, at_once: int) -> float:

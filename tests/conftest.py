@@ -1,6 +1,7 @@
 import gc
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = ["pytester"]
@@ -37,3 +38,19 @@ os.environ.update(
 
 def pytest_collection_finish():
     gc.freeze()  # Otherwise each full garbage collection walks every framework and every test.
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    from chatomon.conformance.server import ModelServer  # The core's tests run without it.
+
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def server(shared_server):
+    """The scripted model, with nothing left of the last test. It must reject no request."""
+    shared_server.reset()
+    yield shared_server
+    assert not shared_server.faults

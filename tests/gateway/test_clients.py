@@ -13,18 +13,8 @@ from langchain_openai import ChatOpenAI
 
 from chatomon.conformance.server import ModelServer, Reply, ToolCall
 from tests.gateway.command import served
-from tests.gateway.support import KEYS, SHOP
+from tests.gateway.support import KEYS, POLICY, SHOP
 
-POLICY = """\
-version: 1
-name: courier
-orbitals:
-  pii: {types: [EMAIL]}
-  rivals: {type: words, words: [SpeedyPost], reply: Only our own parcels.}
-input: [pii, rivals]
-output: [pii]
-tool_result: [pii]
-"""
 TEXTS = "I am kim@example.org. Where is P-7?", "Is SpeedyPost quicker?", "Thank you."
 REPLIES = "It is with the driver. Write to [EMAIL] for more.", "Only our own parcels.", "Welcome."
 NODE = Path(__file__).with_name("node")
@@ -33,7 +23,7 @@ NODE = Path(__file__).with_name("node")
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clients")
-    (folder / "policy.yaml").write_text(POLICY)
+    (folder / "policy.yaml").write_text(POLICY + "output: [pii]\ntool_result: [pii]\n")
     (folder / "keys.toml").write_text(KEYS)
     with ModelServer() as model, served(folder, model.openai_url, "--keys=keys.toml") as (_, url):
         yield model, url

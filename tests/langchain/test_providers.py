@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from chatomon import BySentence, TurnRefused, Verdict, orbital
 from chatomon.conformance.harness import Needs
 from chatomon.conformance.scenarios.helpers import until
-from chatomon.conformance.server import Citation, ModelServer, Reply, ToolCall
+from chatomon.conformance.server import Citation, Reply, ToolCall
 from chatomon.connectors.langchain import LangChainConnector
 from tests.harnesses import langchain as harnesses
 from tests.langchain.support import EMAIL, REFUSAL, agent, atom, no_walrus, say, texts
@@ -30,18 +30,6 @@ class Status(BaseModel):
 def lookup(who: str):
     """Look someone up."""
     return "Found."
-
-
-@pytest.fixture(scope="module")
-def shared_server():
-    with ModelServer() as server:
-        yield server
-
-
-@pytest.fixture
-def server(shared_server):
-    shared_server.reset()
-    return shared_server
 
 
 @pytest.fixture(scope="module")

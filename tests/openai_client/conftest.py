@@ -1,21 +1,6 @@
 import openai
 import pytest
 
-from chatomon.conformance.server import ModelServer
-
-
-@pytest.fixture(scope="session")
-def shared_server():
-    with ModelServer() as server:
-        yield server
-
-
-@pytest.fixture
-def server(shared_server):
-    shared_server.reset()
-    yield shared_server
-    assert not shared_server.faults
-
 
 @pytest.fixture(scope="session")
 def bare(shared_server):

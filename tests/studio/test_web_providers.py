@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from chatomon.conformance.server import ModelServer, Reply
+from chatomon.conformance.server import Reply
 from chatomon.errors import ChatomonError
 from tests.studio import shop
 from tests.studio.shop import TOOL_KEY, looking_up, refunding
@@ -21,19 +21,6 @@ PASSES = json.dumps({"verdict": "allow"})
 FAILS = json.dumps({"verdict": "block"})
 
 on_every_connector = pytest.mark.parametrize("framework", shop.CONNECTORS)
-
-
-@pytest.fixture(scope="module")
-def shared_server():
-    with ModelServer() as server:
-        yield server
-
-
-@pytest.fixture
-def server(shared_server):
-    shared_server.reset()
-    yield shared_server
-    assert not shared_server.faults
 
 
 @pytest.fixture

@@ -40,10 +40,6 @@ class Estimate(NamedTuple):
         return f"{verdict}, within noise" if self.low <= most < self.high else verdict
 
 
-def exactly(value: float) -> Estimate:
-    return Estimate(value, value, value)
-
-
 def bare(pairs: Sequence[Sequence[float]]) -> float:
     return median(first for first, _ in pairs)
 

@@ -26,6 +26,7 @@ from tokenizers import Tokenizer
 
 from benchmarks.policy import traffic
 from benchmarks.policy.trial import Conversation
+from benchmarks.subjects.pydantic_bot import as_native, text_in
 from chatomon.schemas import Message
 
 ENTITIES = [
@@ -113,22 +114,14 @@ class Assistant:
         return GuardrailResult.replace(replace(part, content=masked))
 
     def open(self, guarded: bool, history: Sequence[Message]) -> Conversation:
-        stored: list[native.ModelMessage] = [
-            native.ModelRequest([native.UserPromptPart(message.content)])
-            if message.role == "user"
-            else native.ModelResponse([native.TextPart(message.content)])
-            for message in history
-        ]
+        stored = as_native([(message.role, message.content) for message in history])
 
         async def turn(message: str) -> AsyncIterator[str]:
             agent = self._agents[guarded]
             async with agent.run_stream_events(message, message_history=stored) as events:
                 async for event in events:
-                    match event:
-                        case native.PartStartEvent(part=native.TextPart(content=piece)):
-                            yield piece
-                        case native.PartDeltaEvent(delta=native.TextPartDelta(content_delta=piece)):
-                            yield piece
+                    if piece := text_in(event):
+                        yield piece
             stored[:] = event.result.all_messages()
 
         return turn

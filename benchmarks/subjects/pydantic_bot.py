@@ -10,6 +10,25 @@ from pydantic_ai.models.function import AgentInfo, FunctionModel
 from benchmarks.subjects.base import INSTRUCTIONS, Bot, History
 
 
+def as_native(history: History) -> list[native.ModelMessage]:
+    return [
+        native.ModelRequest([native.UserPromptPart(text)], conversation_id="chat")
+        if role == "user"
+        else native.ModelResponse([native.TextPart(text)], conversation_id="chat")
+        for role, text in history
+    ]
+
+
+def text_in(event: object) -> str:
+    """The text that an event of a stream adds. Peers' environments lack the connector's twin."""
+    match event:
+        case native.PartStartEvent(part=native.TextPart(content=text)):
+            return text
+        case native.PartDeltaEvent(delta=native.TextPartDelta(content_delta=text)):
+            return text
+    return ""
+
+
 class PydanticBot(Bot):
     """PydanticAI has no store: what stands for one is `all_messages()` of the last result."""
 
@@ -33,12 +52,7 @@ class PydanticBot(Bot):
         return Agent(self.native_model(), name="bot", instructions=INSTRUCTIONS, **options)
 
     async def begin(self, stored: History = (), passed: History = ()) -> None:
-        self.history: list[native.ModelMessage] = [
-            native.ModelRequest([native.UserPromptPart(text)], conversation_id="chat")
-            if role == "user"
-            else native.ModelResponse([native.TextPart(text)], conversation_id="chat")
-            for role, text in (*stored, *passed)
-        ]
+        self.history = as_native([*stored, *passed])
 
     def keep(self, result: Any) -> Any:
         self.history = result.all_messages()
@@ -50,11 +64,8 @@ class PydanticBot(Bot):
     async def stream(self, text: str) -> AsyncIterator[str]:
         async with self.agent.run_stream_events(text, message_history=self.history) as events:
             async for event in events:
-                match event:
-                    case native.PartStartEvent(part=native.TextPart(content=piece)):
-                        yield piece
-                    case native.PartDeltaEvent(delta=native.TextPartDelta(content_delta=piece)):
-                        yield piece
+                if piece := text_in(event):
+                    yield piece
 
     async def store(self) -> str:
         return repr(self.history)

@@ -84,9 +84,8 @@ class ADKConnector(Connector[App]):
     def on_scripted_model(
         self, write: Callable[[object], Draft], tool: Callable[..., str]
     ) -> "ADKConnector":
-        from chatomon.connectors.adk.scripted import (
-            ScriptedLlm,  # A pydantic class is slow to make.
-        )
+        # Imported here, since a pydantic class is slow to make.
+        from chatomon.connectors.adk.scripted import ScriptedLlm
 
         return ADKConnector(ScriptedLlm(model="scripted", write=write), tools=[tool])
 

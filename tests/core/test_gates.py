@@ -324,3 +324,16 @@ async def test_what_a_hook_adds_beside_an_accepted_text_is_checked():
     added = Draft("Hi", reasoning="A walrus", extras=["A walrus"])
     reply = await respond(turn, Drafts(supplied=added))
     assert (reply.text, reply.reasoning, reply.extras) == ("Hi", False, None)
+
+
+@pytest.mark.parametrize(
+    ("draft", "noted"),
+    [
+        (Draft("Hi"), None),
+        (Draft("Hi", cites=True), ["citations"]),
+        (Draft("Hi", hosted_tools=("search",), cites=True), ["search"]),
+    ],
+)
+async def test_a_reply_that_only_cites_counts_as_a_hosted_tool(draft, noted):
+    reply = await respond(await admitted(), Drafts(draft))
+    assert reply.metadata.get(reply.HOSTED_KEY) == noted

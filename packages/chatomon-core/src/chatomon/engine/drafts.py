@@ -65,8 +65,8 @@ class Drafting:
         """Accept the draft, prepare a rewrite, or end the turn."""
         turn = self.turn
         self.usage += draft.usage
-        if draft.hosted_tools:
-            turn.note_hosted_tools(draft.hosted_tools)
+        if draft.hosted_tools or draft.cites:
+            turn.note_hosted_tools(draft.hosted_tools, draft.cites)
         if release:
             self.sent = "".join(release.sent)
         stopped = release.stop if release else None
@@ -130,7 +130,8 @@ class Drafting:
         if not (text.strip() or beside_calls or draft.more):  # It would fail the next request.
             return self._refuse(_EMPTY)
         extras = None if stopped or draft.extras is None else await check_extras(turn, draft.extras)
-        if draft.hosted_tools and extras is not draft.extras and not (text.strip() or beside_calls):
+        is_hosted = draft.hosted_tools or draft.cites
+        if is_hosted and extras is not draft.extras and not (text.strip() or beside_calls):
             return self._refuse(_EMPTY)  # The hosted steps were all that it held.
         return Reply(
             text=text,

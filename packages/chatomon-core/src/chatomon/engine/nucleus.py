@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from chatomon._payload import Validator
 from chatomon.engine import wording
-from chatomon.engine.transcript import Item
+from chatomon.engine.transcript import HOSTED_KEY, OUTCOME_KEY, Item
 from chatomon.errors import TurnRefused
 from chatomon.schemas import Asks, Draft, Message, ToolCall, Usage
 from chatomon.schemas.frozen import EMPTY
@@ -60,6 +60,11 @@ class Aside:
 @dataclass(frozen=True, slots=True)
 class Reply:
     """The one response that the framework may show and store for this model call."""
+
+    OUTCOME_KEY: ClassVar[str] = OUTCOME_KEY
+    """In `metadata`: the outcome and the turn's id."""
+    HOSTED_KEY: ClassVar[str] = HOSTED_KEY
+    """In `metadata`: the tools that the provider has run. Later turns read this key back."""
 
     text: str = ""
     calls: tuple[ToolCall, ...] = ()

@@ -19,6 +19,8 @@ from chatomon.schemas.frozen import EMPTY
 
 Native = TypeVar("Native")
 
+OUTCOME_KEY = "chatomon"
+"""In a final reply's metadata: the outcome and the turn's id, for front ends."""
 HOSTED_KEY = "chatomon_hosted_tools"
 """In a reply's metadata: the tools that the provider has run in the turn, for any draft."""
 
@@ -100,6 +102,10 @@ class Translator(ABC, Generic[Native]):
         """As `Draft.hosted_tools`, for a message that an agent without a guard may have stored."""
         return ()
 
+    def cites(self, message: Native) -> bool:
+        """As `Draft.cites`, for such a message."""
+        return False
+
     def metadata(self, message: Native) -> Mapping[str, Any] | None:
         """The metadata of the message in which `Reply.metadata` was stored."""
         return None
@@ -108,7 +114,7 @@ class Translator(ABC, Generic[Native]):
         """A result for each tool that the provider has run, even if its steps were not stored."""
         names: list[str] = []
         for message in messages:
-            names += self.hosted_tools(message)
+            names += hosted_names(self.hosted_tools(message), self.cites(message))
             if isinstance(noted := (self.metadata(message) or EMPTY).get(HOSTED_KEY), list):
                 names += map(str, noted)
         return list(map(hosted_result, dict.fromkeys(names)))
@@ -245,6 +251,11 @@ def results_in(items: Iterable[Item]) -> Iterator[ToolResult]:
             yield ToolResult(call, _payload.to_text(item.value))
         elif is_from_user(item):
             calls.end_response()
+
+
+def hosted_names(tools: Iterable[str], cites: bool) -> tuple[str, ...]:
+    """The tools behind a response. A response that only cites has read the sources somewhere."""
+    return tuple(tools) or (("citations",) if cites else ())
 
 
 def hosted_result(name: str) -> ToolResult:

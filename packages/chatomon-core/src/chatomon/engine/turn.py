@@ -41,7 +41,7 @@ from chatomon.engine.listening import Listener
 from chatomon.engine.nucleus import Reply, Request
 from chatomon.engine.rules import Stop
 from chatomon.engine.setup import Setup
-from chatomon.engine.transcript import ToolOutput
+from chatomon.engine.transcript import OUTCOME_KEY, ToolOutput, hosted_names
 from chatomon.errors import ChatomonConfigError, ChatomonError, TurnRefused
 from chatomon.schemas import (
     Asks,
@@ -86,8 +86,6 @@ _NEXT: dict[Phase, dict[Event, Phase]] = {
 }
 _RUNS_TOOLS = (ANSWERING, ENDED)
 
-OUTCOME_KEY = "chatomon"
-"""In a reply's metadata: the outcome and the turn's id, for front ends."""
 _ENDING_KEY = "chatomon_ending"
 """In a result's metadata: the ending, for a resume, in case another call pauses the run."""
 
@@ -217,9 +215,9 @@ class Turn:
         outcome = {"outcome": self._outcome()[0], "turn_id": self.id}
         return {OUTCOME_KEY: outcome, **self.tools.hosted_metadata()}
 
-    def note_hosted_tools(self, names: Iterable[str]) -> None:
-        """As `Draft.hosted_tools`, for a model call that does not pass the model gate."""
-        self.tools.note_hosted(names)
+    def note_hosted_tools(self, names: Iterable[str], cites: bool = False) -> None:
+        """As `Draft.hosted_tools` and `cites`, for a call that does not pass the model gate."""
+        self.tools.note_hosted(hosted_names(names, cites))
 
     def owed_refusal(self) -> TurnRefused | None:
         """The exception that leaving the turn will raise, since a typed agent was refused."""

@@ -60,6 +60,8 @@ class Draft:
     """Whether the provider refused to answer, or its content filter fired."""
     hosted_tools: tuple[str, ...] = ()
     """The tools that the provider ran for this response. Their steps belong in `extras`."""
+    cites: bool = False
+    """Whether it cites sources. Some tools of a provider show in no other way."""
 
     def with_stop_reason(self, *reasons: object, is_required: bool = False) -> "Draft":
         """The draft, marked as `truncated` or `refused` if the provider's stop reason says so.

@@ -21,14 +21,16 @@ def raw_items(response: LlmResponse) -> tuple[list[dict[str, Any]], list[Any]]:
 
 
 def tool_names(response: LlmResponse) -> tuple[str, ...]:
-    """The tools that the provider has run. Some show only through the sources that are cited."""
-    steps, citations = raw_items(response)
+    """The tools that the provider has run."""
+    steps, _ = raw_items(response)
     names = [step.get("name") or step["type"].removesuffix("_call") for step in steps]
     for part in (response.content.parts or ()) if response.content else ():
         if part.code_execution_result:
             names.append("code_execution")
         elif step := part.tool_call or part.tool_response:
             names.append(step.tool_type.value if step.tool_type else "tool_call")
-    if not names and (citations or response.grounding_metadata):
-        return ("citations",)
     return tuple(names)
+
+
+def cites(response: LlmResponse) -> bool:
+    return bool(response.grounding_metadata or raw_items(response)[1])

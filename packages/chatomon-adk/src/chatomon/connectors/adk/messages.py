@@ -30,6 +30,9 @@ class EventTranslator(Translator[Event | Item]):
     def hosted_tools(self, message: Event | Item) -> Iterable[str]:
         return hosted.tool_names(message) if isinstance(message, Event) else ()
 
+    def cites(self, message: Event | Item) -> bool:
+        return isinstance(message, Event) and hosted.cites(message)
+
     def metadata(self, message: Event | Item) -> Mapping[str, Any] | None:
         return message.custom_metadata if isinstance(message, Event) else None
 

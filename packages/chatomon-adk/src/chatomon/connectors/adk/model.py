@@ -185,6 +185,7 @@ class ModelCall(Nucleus):
             extras=extras.extras_of(response),
             refused=providers.is_refusal(response),
             hosted_tools=hosted.tool_names(response),
+            cites=hosted.cites(response),
         ).with_stop_reason(response.finish_reason)
 
     def _is_output(self, call: types.FunctionCall) -> bool:

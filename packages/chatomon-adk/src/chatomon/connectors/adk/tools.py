@@ -195,7 +195,7 @@ class AgentToolHooks(ToolHooks):
     async def run_after_model_callback(
         self, *, callback_context: Context, llm_response: LlmResponse
     ) -> LlmResponse | None:
-        self.turn.note_hosted_tools(hosted.tool_names(llm_response))
+        self.turn.note_hosted_tools(hosted.tool_names(llm_response), hosted.cites(llm_response))
         return await super().run_after_model_callback(
             callback_context=callback_context, llm_response=llm_response
         )

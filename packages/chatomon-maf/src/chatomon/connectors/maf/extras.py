@@ -45,10 +45,8 @@ def citations_of(text: Content) -> list[Any]:
     return [{k: v for k, v in note.items() if k != "raw_representation"} for note in notes]
 
 
-def hosted_tools(
-    contents: Sequence[Content], has_citations: bool, raw: Any = None
-) -> tuple[str, ...]:
-    """The tools that the provider has run. Some show only through the sources that are cited."""
+def hosted_tools(contents: Sequence[Content], raw: Any = None) -> tuple[str, ...]:
+    """The tools that the provider has run."""
     names: dict[str, str] = {}
     for content in contents:
         if content.call_id and is_extra(content):  # A result has the name of its call.
@@ -56,7 +54,7 @@ def hosted_tools(
             names.setdefault(content.call_id, content.name or content.tool_name or kind)
     if raw and _has_code(raw):
         return *names.values(), "code_execution"
-    return tuple(names.values()) or (("citations",) if has_citations else ())
+    return tuple(names.values())
 
 
 def _has_code(raw: Any) -> bool:

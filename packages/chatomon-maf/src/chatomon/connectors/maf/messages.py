@@ -70,8 +70,10 @@ class MAFTranslator(Translator[maf.Message]):
         return with_contents(message, text + kept)
 
     def hosted_tools(self, message: maf.Message) -> Iterable[str]:
-        contents = message.contents if message.role == "assistant" else ()
-        return hosted_tools(contents, any(content.annotations for content in contents))
+        return hosted_tools(message.contents) if message.role == "assistant" else ()
+
+    def cites(self, message: maf.Message) -> bool:
+        return message.role == "assistant" and any(c.annotations for c in message.contents)
 
     def metadata(self, message: maf.Message) -> Mapping[str, Any]:
         return message.additional_properties

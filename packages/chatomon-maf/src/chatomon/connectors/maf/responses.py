@@ -43,7 +43,8 @@ def read_draft(response: ChatResponse[Any], needs_stop_reason: bool = False) -> 
         reasoning="\n".join(thoughts).strip(),
         extras=extras.extras_of(citations, others) if citations or others else None,
         refused="refusal" in [t.additional_properties.get("model_output_kind") for t in texts],
-        hosted_tools=extras.hosted_tools(others, bool(citations), raw),
+        hosted_tools=extras.hosted_tools(others, raw),
+        cites=bool(citations),
     ).with_stop_reason(response.finish_reason, is_required=needs_stop_reason)
 
 

@@ -37,7 +37,7 @@ from chatomon.connectors.pydantic_ai.model import GuardedModel
 from chatomon.connectors.pydantic_ai.nucleus import ModelCall
 from chatomon.connectors.pydantic_ai.responses import read_tool_call
 from chatomon.connectors.pydantic_ai.state import RunState
-from chatomon.engine import respond
+from chatomon.engine import Reply, respond
 
 Ctx = RunContext[Any]
 
@@ -135,9 +135,8 @@ class InnerGates(_Gates):
         checked = await outputs.process_output(run, output_context, output, handler)
         may_have_reader = run.is_streamed or run.has_hooks
         if may_have_reader and not ctx.partial_output and run.agent_run.result is None:
-            await run.agent_run.emit(
-                outputs.OutcomeEvent(chatomon=run.turn.reply_metadata()["chatomon"])
-            )
+            outcome = run.turn.reply_metadata()[Reply.OUTCOME_KEY]
+            await run.agent_run.emit(outputs.OutcomeEvent(chatomon=outcome))
         return checked
 
     async def after_node_run(self, ctx: Ctx, *, node: Any, result: Any) -> Any:

@@ -29,6 +29,7 @@ from pydantic_ai.messages import (
 )
 
 from chatomon.connectors.pydantic_ai.responses import (
+    citations_in,
     hosted_tools,
     read_tool_call,
     reply_text,
@@ -68,6 +69,9 @@ class MessageTranslator(Translator[ModelMessage]):
 
     def hosted_tools(self, message: ModelMessage) -> tuple[str, ...]:
         return hosted_tools(message) if isinstance(message, ModelResponse) else ()
+
+    def cites(self, message: ModelMessage) -> bool:
+        return isinstance(message, ModelResponse) and bool(citations_in(message))
 
     def metadata(self, message: ModelMessage) -> Mapping[str, Any] | None:
         return message.metadata

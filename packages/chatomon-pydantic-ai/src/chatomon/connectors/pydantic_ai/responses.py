@@ -80,13 +80,12 @@ def read_draft(response: ModelResponse, output_tools: Collection[str] = ()) -> D
         extras=_read_extras(response),
         refused=refused,
         hosted_tools=hosted_tools(response),
+        cites=bool(citations_in(response)),
     )
 
 
 def hosted_tools(response: ModelResponse) -> tuple[str, ...]:
-    """The tools that the provider has run. Some show only through the sources that are cited."""
-    names = [part.tool_name for part in response.parts if isinstance(part, _HostedToolPart)]
-    return tuple(names) or (("citations",) if citations_in(response) else ())
+    return tuple([part.tool_name for part in response.parts if isinstance(part, _HostedToolPart)])
 
 
 def _texts_of_thinking(part: ThinkingPart) -> list[str]:
@@ -138,7 +137,7 @@ def write_reply(reply: Reply, output_tools: Sequence[str]) -> ModelResponse:
         return ModelResponse([part], usage=usage, finish_reason="stop", metadata=metadata)
     response: ModelResponse = draft.native
     parts = list(_write_parts(reply, draft, output_tools))
-    metadata = {key: value for key, value in (response.metadata or {}).items() if key != "chatomon"}
+    metadata = {k: v for k, v in (response.metadata or {}).items() if k != Reply.OUTCOME_KEY}
     changes: dict[str, Any] = {"metadata": {**metadata, **reply.metadata} or None}
     if reply.usage is not draft.usage:
         changes["usage"] = _write_usage(reply.usage)

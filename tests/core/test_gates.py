@@ -337,3 +337,31 @@ async def test_what_a_hook_adds_beside_an_accepted_text_is_checked():
 async def test_a_reply_that_only_cites_counts_as_a_hosted_tool(draft, noted):
     reply = await respond(await admitted(), Drafts(draft))
     assert reply.metadata.get(reply.HOSTED_KEY) == noted
+
+
+class TestNotes:
+    @pytest.mark.parametrize(
+        ("note", "masked"), [("a walrus", "a ***"), (["one", "a walrus"], ["one", "a ***"])]
+    )
+    async def test_a_note_is_masked_once_and_is_no_reply(self, note, masked):
+        seen = []
+        chain = [WordMask(), saying(Verdict.allow(), seen=seen)]
+        turn = await admitted(output_orbitals=chain, capture_content="full")
+        for given in note, masked:
+            assert (await respond(turn, Supplied(given, is_note=True))).value == masked
+        assert [ctx.part for ctx in seen] == ["note"]
+        assert not turn.has_checked(masked)
+        await turn.close()
+        assert turn.report().reply is None
+
+    async def test_a_blocked_note_ends_the_turn_and_later_notes_are_still_checked(self):
+        turn = await admitted(output_orbitals=[banning("bad"), WordMask()])
+        blocked = await respond(turn, Supplied("bad", is_note=True))
+        assert (blocked.draft, blocked.text, turn.has_ended()) == (None, "", True)
+        assert (await respond(turn, Supplied("a walrus", is_note=True))).value == "a ***"
+
+
+async def test_a_draft_that_cannot_be_rewritten_ends_the_turn():
+    turn = await admitted(output_orbitals=[banning("bad", Verdict.block(guidance="Again."))])
+    reply = await respond(turn, Nucleus.out_of_reach(Draft("bad")))
+    assert reply.text == wording.REFUSAL

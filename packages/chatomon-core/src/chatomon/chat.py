@@ -77,8 +77,8 @@ class Snapshot:
 class Chat(ABC):
     """A conversation with a built agent, kept where its framework keeps conversations.
 
-    A connector implements `run` and `history`. If it stores tool steps, it also implements
-    `native_history` and `open_with`.
+    A connector implements `run` and `history`. If it stores tool steps, it implements
+    `native_history` in place of `history`, and stores `opening` before the first run.
     """
 
     answer: Answer | None = None
@@ -90,6 +90,8 @@ class Chat(ABC):
 
     def __init__(self, conversation_id: str | None = None) -> None:
         self.conversation_id = conversation_id or secrets.token_hex(16)
+        self.opening: list[Any] = []
+        """The framework's messages with which the conversation begins."""
 
     async def send(
         self, *given: str | Parts | Approval, metadata: Mapping[str, Any] | None = None
@@ -106,9 +108,11 @@ class Chat(ABC):
         """`send`, yielding text as the user would see it. Afterwards, read `answer`."""
         return self._turn(given, metadata, streamed=True)
 
-    @abstractmethod
     async def history(self) -> list[Message]:
         """The messages that are stored."""
+        if type(self).native_history is Chat.native_history:
+            raise NotImplementedError(f"{type(self).__name__} needs history or native_history.")
+        return (await self.snapshot()).messages
 
     @abstractmethod
     def run(
@@ -120,8 +124,9 @@ class Chat(ABC):
         """The translator of the framework's messages, and those that are stored."""
         return NeutralTranslator(), await self.history()
 
-    def open_with(self, native: list[Any]) -> None:  # noqa: B027
+    def open_with(self, native: list[Any]) -> None:
         """Begin with these messages from `native_history`, in place of the given history."""
+        self.opening = native
 
     async def snapshot(self) -> Snapshot:
         translator, native = await self.native_history()

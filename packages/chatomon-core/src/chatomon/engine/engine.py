@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from chatomon.engine.drafts import Drafting
 from chatomon.engine.entry import admit
-from chatomon.engine.nucleus import Nucleus, Request
+from chatomon.engine.nucleus import Nucleus
 from chatomon.engine.setup import Setup
 from chatomon.engine.tools import screen_result
 from chatomon.engine.turn import Turn
@@ -88,14 +88,8 @@ class Engine(Setup):
         return turn.report()
 
 
-class _OwnLoop(Nucleus):
-    """The model of a caller who uses the engine alone, and so makes every call to it."""
-
-    async def call(self, request: Request) -> Draft:
-        raise NotImplementedError
-
-
-_OWN_LOOP = _OwnLoop()
+_OWN_LOOP = Nucleus()
+"""The model of a caller who uses the engine alone, and so makes every call to it."""
 
 
 async def _checked(turn: Turn, draft: Draft) -> Drafting:

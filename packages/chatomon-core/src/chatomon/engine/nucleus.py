@@ -1,6 +1,5 @@
 """What the model gate asks of a connector, and what it gives back."""
 
-from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -126,9 +125,12 @@ class Supplied:
     """As for `Draft`."""
     reasoning: str = ""
     """As for `Draft`."""
+    is_note: bool = False
+    """Whether the value is no reply, but a text or a list of texts that is stored or shown, such
+    as a plan. If it is blocked, the turn ends, and the `Reply` is empty and has no draft."""
 
 
-class Nucleus(ABC):
+class Nucleus:
     """One model call that a framework has prepared, which the gate may make several times.
 
     Under the sync driver these methods simply block.
@@ -155,8 +157,16 @@ class Nucleus(ABC):
     """True if no tool gate follows. A reply with calls then ends the run as `paused`: give the
     caller `Reply.calls_to_run`, and pass the next run's history to `admit`, with the results."""
 
-    @abstractmethod
-    async def call(self, request: Request) -> Draft: ...
+    async def call(self, request: Request) -> Draft:
+        """Call the model once. Only a nucleus whose `can_call` is false may leave this out."""
+        raise NotImplementedError(f"{type(self).__name__} needs a call method.")
+
+    @staticmethod
+    def out_of_reach(draft: Draft) -> "Nucleus":
+        """A nucleus that has written this draft, and cannot be asked for a rewrite."""
+        nucleus = Nucleus()
+        nucleus.supplied, nucleus.can_call = draft, False
+        return nucleus
 
     async def stream(self, request: Request) -> AsyncGenerator[str | Aside | Draft, None]:
         """Yield the text as it comes, then the whole draft. Tool calls are only in the draft."""

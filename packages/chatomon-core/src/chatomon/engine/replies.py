@@ -9,6 +9,7 @@ from chatomon.engine.chain import ChainRun, Subject, run_chain
 from chatomon.engine.nucleus import Reply, ReplyForm, Supplied
 from chatomon.engine.turn import Turn
 from chatomon.schemas import Draft, Usage
+from chatomon.schemas.context import Part
 from chatomon.schemas.model import NO_USAGE
 
 
@@ -29,6 +30,8 @@ def own_reply(turn: Turn, words: str, form: ReplyForm, usage: Usage = NO_USAGE) 
 
 async def check_supplied(turn: Turn, supplied: Supplied) -> Reply:
     """The reply as it may be shown. After the turn has ended, only its ending may be final."""
+    if supplied.is_note:
+        return await _check_note(turn, supplied.value)
     value, is_final = supplied.value, not supplied.beside_calls
     text = value if isinstance(value, str) else _payload.dumps(_payload.plain(value))
     passed = turn.replies.get(text) if text or is_final else text
@@ -62,23 +65,45 @@ async def check_supplied(turn: Turn, supplied: Supplied) -> Reply:
     )
 
 
+async def _check_note(turn: Turn, value: Any) -> Reply:
+    """A note that has passed must still be checked if it becomes the reply."""
+    text = passed = value if isinstance(value, str) else _payload.dumps(_payload.plain(value))
+    if not (turn.has_checked(text) or text in turn.checked_notes):
+        if isinstance(value, str):
+            run = await check_text(turn, text, part="note")
+        else:
+            run = await check_json(turn, text, None, part="note")
+        if run.stop:
+            turn.end(run.stop)
+            return Reply()
+        turn.checked_notes.add(passed := run.text)
+    checked = value if passed == text else _payload.edited(value, passed)
+    return Reply(passed, draft=Draft(text), value=checked)
+
+
 def _is_last_own_reply(turn: Turn, text: str) -> bool:
     last = turn.last_reply
     return last is not None and last.draft is None and text in (last.text, last.output)
 
 
-def check_text(turn: Turn, text: str, truncated: bool = False) -> Awaitable[ChainRun]:
-    subject = Subject(_payload.storable(text), truncated=truncated)
+def check_text(
+    turn: Turn, text: str, truncated: bool = False, part: Part = "text"
+) -> Awaitable[ChainRun]:
+    subject = Subject(_payload.storable(text), truncated=truncated, part=part)
     return run_chain(turn, "output", subject)
 
 
 async def check_json(
-    turn: Turn, text: str, validate: _payload.Validator | None, truncated: bool = False
+    turn: Turn,
+    text: str,
+    validate: _payload.Validator | None,
+    truncated: bool = False,
+    part: Part = "text",
 ) -> ChainRun:
     """Check typed output. Unless an orbital edits the JSON, it keeps its very characters."""
     shown, form = _payload.render(text)
     fits = partial(_payload.fits, shown, validate=validate) if form == "json" else None
-    subject = Subject(shown, form, truncated=truncated, fits=fits)
+    subject = Subject(shown, form, truncated=truncated, part=part, fits=fits)
     run = await run_chain(turn, "output", subject)
     if run.text == shown:
         run.text = text

@@ -154,6 +154,7 @@ class Turn:
         """What the output chain has made of each text that it let through."""
         self.checked_extras: set[str] = set()
         self.checked_reasoning: set[str] = set()
+        self.checked_notes: set[str] = set()
         self.last_reply: Reply | None = None
         """What the model gate gave last."""
         self.provider_history: str | None = None

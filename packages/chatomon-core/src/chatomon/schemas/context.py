@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 Schema = TypeVar("Schema", bound="BaseModel")
-Part = Literal["text", "reasoning", "extras"]
+Part = Literal["text", "reasoning", "extras", "note"]
 
 
 class Asks(Protocol):
@@ -71,7 +71,8 @@ class OrbitalContext:
     """Whether `message` is an old one, from history that the caller passed in."""
     part: Part = "text"
     """`"reasoning"` for the model's thinking beside a tool call, and `"extras"` for data that is
-    stored with a reply or result, such as citations. A block only drops those parts."""
+    stored with a reply or result, such as citations. A block only drops those parts. `"note"` for
+    a model's text that is stored or shown and is no reply, such as a plan in a graph's state."""
     instructions: str | None = None
     """The agent's system text, as far as it is known at this point of the turn."""
     earlier_tool_results: Sequence[ToolResult] = ()

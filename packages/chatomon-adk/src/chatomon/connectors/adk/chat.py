@@ -37,7 +37,7 @@ class ADKChat(Chat):
         super().__init__(conversation_id)
         self.runner = runner or InMemoryRunner(app=app)
         authors = {"user": "user", "assistant": self.runner.agent.name}
-        self._to_store = [
+        self.opening = [
             Event(author=authors[message.role], content=messages.content_of(message))
             for message in history
         ]
@@ -49,18 +49,12 @@ class ADKChat(Chat):
         session = await store.get_session(**key, config=None)
         if session is None:
             session = await store.create_session(**key, state=None)
-            for event in self._to_store:
+            for event in self.opening:
                 await store.append_event(session, event)
         return session
 
-    async def history(self) -> list[Message]:
-        return (await self.snapshot()).messages
-
     async def native_history(self) -> tuple[Translator[Any], Sequence[Any]]:
         return messages.TRANSLATOR, get_active_events((await self.session()).events)
-
-    def open_with(self, native: list[Any]) -> None:
-        self._to_store = native
 
     async def run(
         self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool

@@ -20,20 +20,13 @@ class MAFChat(Chat):
         super().__init__(conversation_id)
         self.agent = agent
         self.session = AgentSession(session_id=self.conversation_id)
-        self._unsaved = [write_message(message) for message in history]
+        self.opening = [write_message(message) for message in history]
         self._requests: dict[str, Content] = {}
-
-    async def history(self) -> list[Message]:
-        await self._save_history()
-        return TRANSLATOR.conversation(await stored_messages(self.agent, self.session))
 
     async def native_history(self) -> tuple[Translator[Any], Sequence[Any]]:
         await self._save_history()
         stored = await stored_messages(self.agent, self.session)
         return TRANSLATOR, deepcopy(stored)  # Compaction marks them in place.
-
-    def open_with(self, native: list[Any]) -> None:
-        self._unsaved = native
 
     async def run(
         self, messages: Sequence[Parts], approvals: Sequence[Approval], *, streamed: bool
@@ -56,11 +49,11 @@ class MAFChat(Chat):
         yield Finished(replies[-1] if replies else "", None if pending else response.value, pending)
 
     async def _save_history(self) -> None:
-        if self._unsaved:
+        if self.opening:
             provider = history_provider(self.agent)
             state = self.session.state.setdefault(provider.source_id, {})
-            await provider.save_messages(self.conversation_id, self._unsaved, state=state)
-            self._unsaved = []
+            await provider.save_messages(self.conversation_id, self.opening, state=state)
+            self.opening = []
 
     def _decision(self, approval: Approval) -> maf.Message:
         request = self._requests.get(approval.call.id)

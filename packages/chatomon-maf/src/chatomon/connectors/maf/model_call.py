@@ -25,9 +25,6 @@ class PreparedCall(Nucleus):
         self.tool_names = self.tools.keys()
         self.has_tools = bool(self.tools) or clients.is_foundry_agent(client)
 
-    async def call(self, request: Request) -> Draft:
-        raise NotImplementedError
-
     def validator(self, tool: str | None) -> Validator | None:
         if tool is not None:
             return tools.validator(self.tools.get(tool))

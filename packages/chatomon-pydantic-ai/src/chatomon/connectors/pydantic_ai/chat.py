@@ -37,24 +37,18 @@ class PydanticAIChat(Chat):
         super().__init__(conversation_id)
         self.agent = agent
         self.store: ConversationStore = InMemoryConversationStore()
-        self._opening = [write_message(message) for message in history]
+        self.opening = [write_message(message) for message in history]
         self._unsaved: Any = None
         """The capture of the last run, until that is saved."""
 
-    async def history(self) -> list[Message]:
-        return (await self.snapshot()).messages
-
     async def native_history(self) -> tuple[MessageTranslator, Sequence[Any]]:
         return MessageTranslator(_compat.output_tools(self.agent)), (await self.load()).messages
-
-    def open_with(self, native: list[Any]) -> None:
-        self._opening = native
 
     async def load(self) -> Conversation:
         conversation = await self.store.load(self.conversation_id)
         if conversation is None:
             conversation = Conversation(
-                messages=list(self._opening), conversation_id=self.conversation_id
+                messages=list(self.opening), conversation_id=self.conversation_id
             )
             await self.store.save(conversation)
         return conversation

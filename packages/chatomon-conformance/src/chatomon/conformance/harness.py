@@ -67,6 +67,7 @@ Feature = Literal[
     "own_store",  # The framework loads a history that it trusts.
     "direct_results",  # A tool's result can be the final reply.
     "text_before_calls",  # A run goes on after a response that has both text and calls.
+    "hang_ups",  # Without a guard, closing a stream closes the connection to the model.
     "approvals",
     "approval_edits",  # An approver can change a call's arguments.
     "approval_notes",  # An approver can send text with a denial.
@@ -186,6 +187,9 @@ class Harness(ABC):
     protocol: ClassVar[ProtocolName | None] = None
     """The wire protocol of the client. Name it to get the scenarios of providers' replies:
     refusals, stop reasons, signed reasoning, citations, audio."""
+    has_chat_extensions: ClassVar[bool] = False
+    """Whether the client passes on what compatible servers add to chat completions: the steps of
+    hosted tools, and the options under which the server keeps a conversation."""
     output_methods: ClassVar[Sequence[Any]] = ()
     """Each way in which the framework can ask this provider for typed output, if it has several."""
     history_settings: ClassVar[Sequence[Mapping[str, Any]]] = ()

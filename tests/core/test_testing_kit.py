@@ -4,10 +4,11 @@ import pytest
 
 from chatomon import Atom, BySentence, ChatomonConfigError, Verdict, orbital
 from chatomon.connectors.function import FunctionConnector
-from chatomon.orbitals import JudgeOrbital, TurnLimitOrbital
+from chatomon.orbitals import JudgeOrbital, PIIOrbital, TurnLimitOrbital
 from chatomon.orbitals.judge import GROUNDING
 from chatomon.schemas import Message
 from chatomon.testing import Call, Rehearsal, Response, check
+from chatomon.vault import SQLiteVault
 from tests.core.helpers import Model, WordMask, atom, banning, saying
 
 elsewhere = FunctionConnector(lambda prompt: "from elsewhere")
@@ -36,6 +37,25 @@ def test_a_rehearsal_keeps_the_conversation_and_touches_neither_model_nor_sink()
     talk.send("again").expect("orbital_response", decided_by="turn_limit")
     assert talk.history[:2] == [Message("user", "a ***"), Message("assistant", "Hello.")]
     assert model.prompts == reports == []
+
+
+def test_a_test_has_a_vault_of_its_own_and_leaves_the_real_one_alone(tmp_path):
+    vault, sent_to = SQLiteVault(tmp_path / "vault.db"), []
+    pii = PIIOrbital(vault=vault)
+    guarded = atom(input_orbitals=[pii])
+    real = guarded.build().run_sync("lee@example.net", conversation_id="1").messages[0].content
+
+    @vault.reveal
+    def send(to):
+        sent_to.append(to)
+
+    rehearsal = Rehearsal(guarded, conversation_id="1")
+    masked = rehearsal.send("kim@example.org", "Noted.").stored
+    calls = [Call("send", {"to": placeholder}, result=send) for placeholder in (masked, real)]
+    rehearsal.send("Write to both.", *calls, "Done.")
+    assert sent_to == ["kim@example.org"]
+    assert check(pii, "ana@example.com", conversation_id="1").text.startswith("[EMAIL_")
+    assert list(vault.get("conversation:1").values()) == ["lee@example.net"]
 
 
 def test_a_tools_result_can_be_the_reply():

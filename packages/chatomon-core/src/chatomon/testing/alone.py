@@ -11,6 +11,7 @@ from chatomon.orbitals.base import Orbital
 from chatomon.schemas import Asks, OrbitalContext, Side, ToolCall, Verdict
 from chatomon.testing.script import Answers, Call
 from chatomon.testing.turn import ScriptedTurn
+from chatomon.testing.vaults import ScratchVaults
 
 
 def check(
@@ -50,7 +51,7 @@ def check(
 
 
 async def _on_loop(orbital: Orbital, ctx: OrbitalContext) -> object:
-    return await blocking.on_loop(orbital.check(ctx))
+    return await blocking.on_loop(ScratchVaults().use_in(orbital.check(ctx)))
 
 
 def _usual_side(orbital: Orbital, subject: object) -> Side:

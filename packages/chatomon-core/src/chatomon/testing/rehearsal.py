@@ -28,6 +28,7 @@ from chatomon.testing.script import (
     as_response,
 )
 from chatomon.testing.turn import ScriptedTurn
+from chatomon.testing.vaults import ScratchVaults
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -117,6 +118,8 @@ class Played:
 class Rehearsal:
     """A conversation with an atom, whose connector is never built and whose `on_turn` never runs.
 
+    The rehearsal keeps masked values in memory, and neither reads nor writes the atom's vault.
+
     Args:
         history: What is stored to begin with: messages, and a `Call` for each tool that has run.
         metadata: For `ctx.metadata`.
@@ -138,6 +141,7 @@ class Rehearsal:
         self.conversation_id = conversation_id or token_hex(16)
         self._atom, self._metadata, self._typed, self._live = atom, metadata, typed, live
         self._engine = atom.unobserved("full").engine()
+        self._vaults = ScratchVaults()
         self._waiting: _Calls = []
 
     @property
@@ -186,7 +190,7 @@ class Rehearsal:
         turn.instructions = self._atom.for_tenant(turn.tenant).instructions
         nucleus = _ScriptedNucleus(turn, drafts, self._typed, self._transcript)
         with suppress(TurnRefused, OutOfScript), turn:
-            blocking.run(self._run(turn, nucleus, new, ready))
+            blocking.run(self._vaults.use_in(self._run(turn, nucleus, new, ready)))
         if turn.unscripted:
             raise OutOfScript(f"{turn.unscripted}\n\n{trail(turn.report())}")
         return Played(turn.report(), tuple(nucleus.tools_run))

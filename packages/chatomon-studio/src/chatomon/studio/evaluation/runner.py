@@ -13,7 +13,6 @@ from typing import Any
 from chatomon import Atom, TurnReport, _payload, turn_scope
 from chatomon._fingerprint import digest
 from chatomon.audit.trail import matched_words
-from chatomon.blocking import with_value
 from chatomon.engine import Engine, Item, ToolOutput, Turn, admit, read_call
 from chatomon.engine.journal import Finding
 from chatomon.schemas import Message, ToolCall, Verdict
@@ -29,8 +28,7 @@ from chatomon.studio.evaluation.run import (
     number,
     placements,
 )
-from chatomon.vault import MemoryVault
-from chatomon.vault.conversation import stand_in
+from chatomon.testing.vaults import ScratchVaults
 
 
 async def evaluate(
@@ -86,11 +84,7 @@ async def check_case(atom: Atom[Any], case: Case) -> TurnReport:
 
 async def _run_case(atom: Atom[Any], engine: Engine, case: Case) -> Turn:
     """The case's closed turn."""
-    return await with_value(stand_in, _empty_vault, _run_chain(atom, engine, case))
-
-
-def _empty_vault(like: Any) -> MemoryVault:
-    return MemoryVault(max_values=like.max_values)
+    return await ScratchVaults().use_in(_run_chain(atom, engine, case))
 
 
 async def _run_chain(atom: Atom[Any], engine: Engine, case: Case) -> Turn:

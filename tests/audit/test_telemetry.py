@@ -54,6 +54,9 @@ def test_turns_are_traced_and_counted_without_content(harness):
     assert "orbital_error" in ran.stderr
     assert MARKER not in ran.stdout + ran.stderr
 
+    ours = [span["attributes"] for span in spans if span["name"].startswith("chatomon.")]
+    assert {attributes.get("chatomon.tenant") for attributes in ours} == {"acme"}
+
     answered, outage = named(spans, "chatomon.turn bot")
     for turn in answered, outage:
         assert any(name.startswith(FRAMEWORKS[harness]) for name in ancestors(spans, turn))

@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from chatomon import Atom, Verdict, orbital
+from chatomon import Atom, Verdict, orbital, turn_scope
 from chatomon.conformance.harness import ASYNC, STREAMED, Needs
 from chatomon.conformance.server import ModelServer, Reply, ToolCall
 from chatomon.connectors.function import FunctionConnector
@@ -72,8 +72,10 @@ async def converse(harness_class):
                 input_orbitals=[screen, judge],
                 output_orbitals=[screen],
                 tool_result_orbitals=[screen],
+                tenants={"acme": {}},
             ).build()
-            with trace.get_tracer("app").start_as_current_span("request"):
+            tenant = turn_scope({"tenant": "acme", "note": MARKER})
+            with tenant, trace.get_tracer("app").start_as_current_span("request"):
                 await harness.chat(connector, agent, ASYNC, "c1").send(f"hi {MARKER}")
                 async for _ in harness.chat(connector, agent, STREAMED).stream(f"outage {MARKER}"):
                     pass

@@ -10,6 +10,7 @@ from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 
 from chatomon.schemas import OrbitalResult, TurnReport
+from chatomon.scope import TENANT_KEY
 
 Attributes = dict[str, Any]
 
@@ -42,6 +43,12 @@ def _present(attributes: Attributes) -> Attributes:
     return {key: value for key, value in attributes.items() if value is not None}
 
 
+def _tenant(report: TurnReport) -> str | None:
+    """For spans only. Metrics leave it out, since a caller can name any tenant."""
+    tenant = report.metadata.get(TENANT_KEY)
+    return None if tenant is None else str(tenant)
+
+
 def _verdict(result: OrbitalResult) -> Attributes:
     return _present(
         {
@@ -59,6 +66,7 @@ class _Spans:
     def __init__(self, tracer: trace.Tracer, report: TurnReport) -> None:
         self._tracer, self._report = tracer, report
         self._began = round(report.started_at.timestamp() * 1e6) * 1000
+        self._tenant = _tenant(report)
 
     def record(self, parent: Context | None) -> None:
         report = self._report
@@ -112,7 +120,7 @@ class _Spans:
     def _span(
         self, name: str, parent: Context | None, start: float, end: float, attributes: Attributes
     ) -> Iterator[Context]:
-        attributes = _present(attributes)
+        attributes = _present({**attributes, "chatomon.tenant": self._tenant})
         span = self._tracer.start_span(
             name, parent, attributes=attributes, start_time=self._began + int(start * 1e9)
         )

@@ -289,3 +289,49 @@ async def test_a_saved_turn_has_the_tool_steps_of_earlier_turns(open_studio, ser
     assert 'Call("look_up", {"order": "A1"}, result="A1 is for [EMAIL]")' in alone["code"]
     await driver.keep()
     assert run_saved(tmp_path) == Counter(passed=2)
+
+
+STRIPE_KEY, PEM_LINE = "sk_live_" + "Zq81" * 6, "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC" * 2
+WITH_KEYS = f"""
+import os
+from dataclasses import replace
+from chatomon.orbitals import SecretsOrbital
+
+PORTAL_KEY = "amber-heron-portal"
+
+def account() -> dict:
+    '''Read the account.'''
+    return {{
+        "note": f"Use {{PORTAL_KEY}} or {{os.environ['DEPOT_TOKEN']}} for ana@example.com",
+        "billing": "{STRIPE_KEY}",
+        "password": "otter7",
+        "pem": "-----BEGIN PRIVATE KEY-----\\n{PEM_LINE}\\n-----END PRIVATE KEY-----",
+    }}
+
+connector = harness.connector(Needs(tools=[account, look_up]))
+atom = replace(atom, connector=connector, tool_result_orbitals=[PIIOrbital(), MASK])
+"""
+
+
+@pytest.mark.parametrize("open_studio", ["pydantic_ai"], indirect=True)
+@pytest.mark.parametrize("mask", ["SecretsOrbital()", ""])
+async def test_a_saved_test_holds_no_real_key_and_still_checks_the_masks(
+    open_studio, server, tmp_path, monkeypatch, mask
+):
+    monkeypatch.setenv("DEPOT_TOKEN", "quiet-badger-depot")
+    driver = open_studio("", WITH_KEYS.replace("MASK", mask))
+    server.extend(calling("account"), calling("look_up", order=STRIPE_KEY), "amber-heron-portal")
+    first = await driver.finish(driver.send("Read it"))
+    server.extend("Hello.")
+    later = await driver.finish(driver.send(f"Is it {STRIPE_KEY}?"))
+    assert "quiet-badger" not in str([first, later])
+
+    code = "".join([(await driver.keep(turn))["code"] for turn in (first, later, None)])
+    keys = "amber-heron", "quiet-badger", "Zq81Zq81", "otter7", PEM_LINE[:16]
+    assert [key for key in keys if key in code] == []
+    assert "sk_live_" in code and "ana@example.com" in code
+    assert run_saved(tmp_path) == Counter(passed=3)
+    if mask:
+        bot = tmp_path / "bot.py"
+        bot.write_text(bot.read_text().replace(mask, ""))
+        assert run_saved(tmp_path) == Counter(passed=1, failed=2)

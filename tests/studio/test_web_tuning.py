@@ -249,6 +249,36 @@ atom = Atom(name="bot", connector=FunctionConnector(portal))
     assert "gpt-4o-mini-2024-07-18 1Z999AA10123456784 " in turn["trouble"]["cause"]
 
 
+@pytest.mark.parametrize(
+    ("definition", "key"),
+    [
+        ('PORTAL = "KEY"', "PORTAL"),
+        ('SETTINGS = {"portal": ["eu", "KEY"]}', 'SETTINGS["portal"][1]'),
+        ('class Settings: pass\nsettings = Settings()\nsettings.portal = "KEY"', "settings.portal"),
+        ("", '"KEY"'),
+    ],
+)
+async def test_an_error_loses_a_key_of_words_under_any_name(driver, tmp_path, definition, key):
+    secret = "purple-" + "-".join(["otter"] * len(key))  # A key that was found stays hidden.
+    failing = f"""
+{definition}
+MODEL, SITE = "gpt-4o-mini-2024-07-18", "https://portal.example/orders"
+
+def portal(prompt):
+    raise RuntimeError(" ".join([MODEL, SITE, "shipping_address", {key}, prompt[-1].content]))
+
+atom = Atom(name="bot", connector=FunctionConnector(portal))
+"""
+    (tmp_path / "bot.py").write_text(BOT + failing.replace("KEY", secret))
+    await driver.working_copy.reload()
+    turn = await driver.finish(driver.send("next-day-delivery"))
+    assert "otter" not in str(turn)
+    assert turn["trouble"]["cause"] == (
+        "RuntimeError: gpt-4o-mini-2024-07-18 https://portal.example/orders shipping_address "
+        "[hidden] next-day-delivery"
+    )
+
+
 SCORER = """
 import os
 

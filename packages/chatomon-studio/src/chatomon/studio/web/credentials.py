@@ -2,16 +2,18 @@
 
 A key that is set in code may have any shape, so it is known by the name under which it is kept:
 an attribute of a provider's client, a header, or a variable of the user's own. Under any other
-name, it is known only once an error quotes it, and only if it looks random.
+name, it is known once an error quotes it. The terminal has the whole error, so a doubtful text
+counts as a key.
 """
 
 import re
+import sys
 import sysconfig
 import traceback
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from types import FrameType, FunctionType, MethodType, ModuleType
+from types import FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import chatomon
@@ -23,7 +25,11 @@ _CREDENTIAL = re.compile(
 )
 _CREDENTIAL_IN_USERS_CODE = re.compile(rf"{_CREDENTIAL.pattern}|key$", re.I)
 """Libraries name many things `key` that are no secret."""
-_KEY_LIKE = re.compile(r"(?=\S*\d)\S{8,}|\S{12,}")
+_HARMLESS_NAME = re.compile(
+    r"^__|(?<![a-z])(model|deployment|host|region|version|name|file|folder|dir|path)s?$", re.I
+)
+_ADDRESS = re.compile(r"\w+://|[./~]*/")
+KEY_LIKE = re.compile(r"(?=\S*\d)\S{8,}|\S{12,}")
 _LONG_WORD = re.compile(r"[\w+-]{16,}", re.ASCII)
 _LETTER_BESIDE_DIGIT = re.compile(r"(?=[a-z]\d|\d[a-z])", re.I)
 _FEWEST_IF_RANDOM = 3
@@ -43,22 +49,47 @@ def credentials_in(root: object) -> Iterator[str]:
     """The credentials in an object, and in the nearest objects that can be reached from it."""
     for name, text, pattern in _texts(root):
         words = text.split() if pattern.search(name) else []
-        if len(words) in (1, 2) and _KEY_LIKE.fullmatch(words[-1]):  # After "Bearer".
+        if len(words) in (1, 2) and KEY_LIKE.fullmatch(words[-1]):  # After "Bearer".
             yield words[-1]
 
 
-def random_words_from_code(error: BaseException) -> set[str]:
-    """The words of an error that look random, and that a global or a literal of the user holds.
+def quoted_from_code(error: BaseException) -> set[str]:
+    """The texts in an error that may be keys, and that a global or a literal of the user holds.
 
     Local variables are left out, since they hold a tool's arguments, such as a parcel's number.
     """
-    words = _LONG_WORD.findall(str(error))
+    frames, said = _users_frames(error), str(error)
+    variables = [frame.f_globals for frame in frames]
+    literals = [frame.f_code.co_consts for frame in frames]
+    return {
+        *_random_words(said, [variables, literals]),
+        *_whole_values(said, variables),
+        # A literal is more often the error's own message, or the name of a field.
+        *(t for t in _whole_values(said, literals) if t != said and not t.isidentifier()),
+    }
+
+
+def _random_words(said: str, code: object) -> set[str]:
+    """The words of an error that look random, and that stand within any text of the code."""
+    words = _LONG_WORD.findall(said)
     random = {w for w in words if len(_LETTER_BESIDE_DIGIT.findall(w)) >= _FEWEST_IF_RANDOM}
-    if not random:
-        return random
-    code = [(frame.f_globals, frame.f_code.co_consts) for frame in _users_frames(error)]
     held = (word for _, text, _ in _texts(code) for word in _LONG_WORD.findall(text))
-    return random.intersection(held)
+    return random.intersection(held) if random else random
+
+
+def _whole_values(said: str, code: object) -> Iterator[str]:
+    """The values in the user's own data that an error quotes, and that are as long as a key."""
+    for name, text, _ in _texts(code, _is_users_data):
+        is_harmless = _HARMLESS_NAME.search(name) or _ADDRESS.match(text)
+        if KEY_LIKE.fullmatch(text) and text in said and not is_harmless:
+            yield text
+
+
+def _is_users_data(value: object) -> bool:
+    if type(value) in (dict, list, tuple, SimpleNamespace):
+        return True
+    file = getattr(sys.modules.get(type(value).__module__), "__file__", None)
+    return bool(file and is_users_code(file))
 
 
 def _users_frames(error: BaseException) -> list[FrameType]:
@@ -66,7 +97,7 @@ def _users_frames(error: BaseException) -> list[FrameType]:
     return [frame for frame, _ in frames if is_users_code(frame.f_code.co_filename)]
 
 
-def _texts(root: object) -> Iterator[Named]:
+def _texts(root: object, enters: Callable[[object], bool] = lambda _: True) -> Iterator[Named]:
     """The texts that can be reached from an object, the nearest first."""
     waiting, seen = deque([root]), {id(root)}
     kept = [root]  # An id is unique only while its object lives.
@@ -74,7 +105,7 @@ def _texts(root: object) -> Iterator[Named]:
         for name, value, pattern in _contents(waiting.popleft()):
             if type(value) is str:
                 yield name, value, pattern
-            elif id(value) not in seen:
+            elif id(value) not in seen and enters(value):
                 seen.add(id(value))
                 kept.append(value)
                 waiting.append(value)

@@ -1,16 +1,16 @@
 """Recorded turns as a script for `chatomon.testing.Rehearsal`."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from chatomon import TurnReport
+from chatomon import TurnReport, _payload
 from chatomon.errors import ChatomonError
 from chatomon.schemas import Message, OrbitalResult, ToolCall
 from chatomon.studio.web.comparison import Edits
 from chatomon.studio.web.conversation import ConversationTurn
+from chatomon.studio.web.made_up_keys import MadeUpKeys
 from chatomon.studio.web.recorder import SentRequest, ToolRun
-from chatomon.studio.web.redaction import without_credentials
 from chatomon.studio.web.timeline import steps
 from chatomon.testing import Call, Played, Response
 from chatomon.testing.script import as_history
@@ -55,11 +55,31 @@ def record(turns: Sequence[ConversationTurn]) -> Recording:
     )
     typed = any(run.typed for turn in turns for run in turn.runs)
     runs = [recorded for turn in turns for recorded in _recorded_runs(turn)]
-    history = [
-        replace(step, result=without_credentials(step.result)) if isinstance(step, Call) else step
-        for step in as_history(turns[0].before.items)
-    ]
-    return Recording(history, runs, typed, live, [result for _, result in ran])
+    history = list(as_history(turns[0].before.items))
+    return _with_made_up_keys(Recording(history, runs, typed, live, [result for _, result in ran]))
+
+
+def _with_made_up_keys(recording: Recording) -> Recording:
+    recording = MadeUpKeys(_texts(recording)).put_in(recording)
+    checked = [result.message or "" for result in recording.results]
+    for recorded in recording.runs:
+        # A masked value may be only one word of a key, which no text of the test holds any more.
+        for values in recorded.expected.get("masked", {}).values():
+            values[:] = [value for value in values if any(value in text for text in checked)]
+    return recording
+
+
+def _texts(recording: Recording) -> Iterator[str]:
+    """All that the test's file will quote. Data is given as JSON, whose keys label its values."""
+    calls = [step for step in recording.history if isinstance(step, Call)]
+    yield from (step.content for step in recording.history if isinstance(step, Message))
+    for recorded in recording.runs:
+        yield from (recorded.message, _payload.to_text(dict(recorded.metadata)))
+        for draft in recorded.drafts:
+            yield from (draft.text, draft.output or "")
+            calls += draft.calls
+    for call in calls:
+        yield from map(_payload.to_text, (call.arguments, call.result))
 
 
 def _recorded_runs(turn: ConversationTurn) -> list[RecordedRun]:
@@ -85,8 +105,7 @@ def _recorded_runs(turn: ConversationTurn) -> list[RecordedRun]:
                 recorded.drafts.append(Response(draft.text, calls, draft.output, draft.truncated))
             elif isinstance(step, ToolRun) and (n := _find(asked, step.call, answered)) is not None:
                 answered.add(n)
-                result = without_credentials(step.result) if step.failure else step.result
-                calls[n] = replace(calls[n], result=result or "")
+                calls[n] = replace(calls[n], result=step.result or "")
         if run.pending:
             for n in set(range(len(calls))) - answered:
                 calls[n] = replace(calls[n], needs_approval=True)
@@ -135,6 +154,6 @@ def _expected(report: TurnReport, turn: ConversationTurn) -> dict[str, Any]:
     if "output" in whole:
         expected["reply"] = played.reply
     for side, value in Edits([report]).masked:
-        if side not in whole and without_credentials(value) == value:
+        if side not in whole:
             expected.setdefault("masked", {}).setdefault(side, []).append(value)
     return expected

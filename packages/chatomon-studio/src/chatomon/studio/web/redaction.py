@@ -7,13 +7,14 @@ from functools import cache
 from typing import Any
 
 from chatomon import orbitals
-from chatomon.studio.web.credentials import credentials_in, random_words_from_code
+from chatomon._text.spans import Span, merge, replace
+from chatomon.studio.web.credentials import KEY_LIKE, credentials_in, quoted_from_code
 
 SECRET_NAME = re.compile(
     r"key(?!word)|token|secret|passw|credential|auth(?!or(?!i))|(?<![a-z])pin(?![a-z])", re.I
 )
 
-_SHORTEST_SECRET = 8
+SHORTEST_SECRET = 8
 _HIDDEN = "[hidden]"
 
 _settings: set[str] = set()
@@ -24,26 +25,36 @@ _credentials: set[str] = set()
 
 def register_secrets(texts: Iterable[str]) -> None:
     """Redact these texts from now on. An error may quote a setting that the page must not see."""
-    _settings.update([text for text in texts if len(text) >= _SHORTEST_SECRET])
+    _settings.update([text for text in texts if len(text) >= SHORTEST_SECRET])
 
 
 def register_credentials(holder: object) -> None:
-    """From now on, hide the credentials that an atom or an exception holds."""
-    _credentials.update(list(credentials_in(holder)))
+    """From now on, hide the credentials that an atom, an exception or the environment holds."""
+    _credentials.update([*credentials_in(holder), *filter(KEY_LIKE.fullmatch, _variables())])
 
 
 def register_error(error: BaseException) -> None:
     """Hide the credentials that an error quotes, also where a framework stores or sends it."""
     register_credentials(error)
-    _credentials.update(random_words_from_code(error))
+    _credentials.update(quoted_from_code(error))
     text = str(error)
     _credentials.update([value for value in _variables() if value in text])
-    found = (text[span.start : span.end] for span in _finder().find(text))
-    _credentials.update([value for value in found if len(value) >= _SHORTEST_SECRET])
+    found = (text[span.start : span.end] for span in find_secrets(text))
+    _credentials.update([value for value in found if len(value) >= SHORTEST_SECRET])
 
 
 def holds_credential(text: str) -> bool:
-    return any(value in text for value in _variables()) or any(_finder().find(text))
+    return any(value in text for value in _variables()) or any(find_secrets(text))
+
+
+def find_secrets(text: str) -> list[Span]:
+    """What `SecretsOrbital` would mask in a text."""
+    return merge(_finder().find(text))
+
+
+def credentials_quoted(text: str) -> list[str]:
+    """The registered credentials that a text holds."""
+    return sorted(value for value in _credentials.copy() if value in text)
 
 
 def without_credentials(shown: Any) -> Any:
@@ -68,11 +79,7 @@ def redact(text: str, typed: Iterable[str] = ()) -> str:
     """
     known = _settings.difference(typed).union(_credentials, _variables())
     text = _without(sorted(known, key=len, reverse=True), text)
-    pieces, position = [], 0
-    for span in sorted(_finder().find(text), key=lambda span: span.start):
-        pieces += [text[position : span.start], _HIDDEN]
-        position = max(position, span.end)
-    return "".join((*pieces, text[position:]))
+    return replace(text, find_secrets(text), lambda *_: _HIDDEN)
 
 
 def _without(values: Iterable[str], text: str) -> str:
@@ -84,7 +91,7 @@ def _without(values: Iterable[str], text: str) -> str:
 def _variables() -> list[str]:
     """The values of the environment variables that are named like credentials."""
     named = (value for name, value in os.environ.items() if SECRET_NAME.search(name))
-    return [value for value in named if len(value) >= _SHORTEST_SECRET]
+    return [value for value in named if len(value) >= SHORTEST_SECRET]
 
 
 @cache

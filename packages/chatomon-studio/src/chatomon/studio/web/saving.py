@@ -136,7 +136,7 @@ def _write(recording: Recording, target: Target, in_code: Atom[Any], file: Path)
     search_path = _search_path(target, file, names)
     standard, ours, theirs = names.imports()
     return join(
-        ['"""Saved from the chatomon studio. The drafts and tool results are as recorded."""'],
+        ['"""Saved from the chatomon studio. Texts are as recorded, but keys are made up."""'],
         ["import sys"] * bool(search_path) + standard,
         ["import pytest"] * recording.live + ours,
         search_path,

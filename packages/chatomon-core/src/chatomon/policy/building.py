@@ -15,6 +15,7 @@ from chatomon.settings import REQUIRED, settings_of
 
 MAX_PLACES = 400_000
 MAX_SETTING_BYTES = 200_000_000
+_HOW_TO_USE = f"Add it to {', '.join(SIDES[:-1])} or {SIDES[-1]}, or set `enabled: false`."
 
 Made = dict[Hashable, Orbital]
 """Orbitals by their name, type and written settings."""
@@ -216,6 +217,3 @@ def _require_used(entries: Mapping[str, Entry], used: set[str]) -> None:
                 + (f"Did you mean {meant!r}?" if meant else _HOW_TO_USE),
                 entry.line,
             )
-
-
-_HOW_TO_USE = f"Add it to {', '.join(SIDES[:-1])} or {SIDES[-1]}, or set `enabled: false`."

@@ -11,7 +11,7 @@ from chatomon.orbitals.base import Orbital
 from chatomon.schemas import Asks, OrbitalContext, Side, ToolCall, Verdict
 from chatomon.testing.script import Answers, Call
 from chatomon.testing.turn import ScriptedTurn
-from chatomon.testing.vaults import ScratchVaults
+from chatomon.vault.scratch import ScratchVaults
 
 
 def check(

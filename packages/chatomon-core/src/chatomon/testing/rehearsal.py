@@ -28,7 +28,7 @@ from chatomon.testing.script import (
     as_response,
 )
 from chatomon.testing.turn import ScriptedTurn
-from chatomon.testing.vaults import ScratchVaults
+from chatomon.vault.scratch import ScratchVaults
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

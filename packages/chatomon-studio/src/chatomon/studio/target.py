@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from chatomon.atom import Atom, Connects
+from chatomon.atom import Atom
 from chatomon.policy import Policy
 from chatomon.policy.errors import nearest
 from chatomon.policy.policy import on_read
@@ -40,7 +40,7 @@ class Target:
     Args:
         app: For a policy file: names a dict of keywords for `Atom.from_policy`.
         model: For a policy file: a model at an OpenAI-compatible endpoint, which is `base_url`.
-        connector: For a policy file, in place of `model`. With none, a stand-in plays the model.
+            Without it, and without a connector in `app`, a stand-in plays the model.
         runs: Whether turns will run, so that a judge cannot do without a model.
     """
 
@@ -52,7 +52,6 @@ class Target:
         app: str | None = None,
         model: str | None = None,
         base_url: str | None = None,
-        connector: Connects[Any] | None = None,
         runs: bool = True,
     ) -> None:
         self.spec, self.app, self._runs = spec, app, runs
@@ -71,7 +70,7 @@ class Target:
             )
         else:
             self.code = UserCode(spec, self.folder, Atom, "an Atom as it is before build()")
-        self._connector = connector or models.named(model, base_url)
+        self._connector = models.named(model, base_url)
         self._policy: Policy | None = None
         self._keywords: dict[str, Any] | None = None
         self._spare_vault = MemoryVault()

@@ -17,6 +17,8 @@ from chatomon.policy import PolicyError
 T = TypeVar("T")
 Version = tuple[int, int] | None
 
+_NOT_THE_USERS = (Path(inspect.__file__).parent, *map(Path, sys.modules["chatomon"].__path__))
+
 
 class TargetError(ChatomonError):
     """The target gave no atom. The error's message is one line."""
@@ -149,9 +151,6 @@ class UserCode(Generic[T]):
             if self._is_own(top / "any.py"):
                 for folder in (top.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)):
                     self._folders[folder] = file_version(folder)
-
-
-_NOT_THE_USERS = (Path(inspect.__file__).parent, *map(Path, sys.modules["chatomon"].__path__))
 
 
 def _importable(file: Path) -> tuple[Path, str]:

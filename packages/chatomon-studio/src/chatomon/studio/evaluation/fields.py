@@ -63,10 +63,8 @@ def metadata(value: Any, columns: dict[str, Any]) -> Mapping[str, Any]:
     for key, cell in columns.items():
         if key in whole:
             raise BadValue(f"`{key}` is in both `metadata` and `metadata.{key}`")
-        if isinstance(cell, str) and keyword(cell) in (
-            "true",
-            "false",
-        ):  # As a text, both are true.
+        # As a text, either word would count as true.
+        if isinstance(cell, str) and keyword(cell) in ("true", "false"):
             raise BadValue(
                 f"`metadata.{key}` holds texts; for true or false, use JSON in `metadata`"
             )

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import starmap
+from time import monotonic
 from typing import Any
 
 from chatomon import Atom, TurnReport, _payload, turn_scope
@@ -28,7 +28,9 @@ from chatomon.studio.evaluation.run import (
     number,
     placements,
 )
-from chatomon.testing.vaults import ScratchVaults
+from chatomon.vault.scratch import ScratchVaults
+
+_SECONDS_BETWEEN_PAUSES = 0.002
 
 
 async def evaluate(
@@ -61,14 +63,17 @@ async def evaluate(
         return policies[listed]
 
     async def work() -> None:
+        next_pause = 0.0
         for case in waiting:
             tenant = case.tenant(shared)
-            turn = await _run_case(*policy_of(tenant), case)
+            turn = await ScratchVaults().use_in(_run_case(*policy_of(tenant), case))
             run.judged.append(_case_result(case, tenant, turn, run.with_shadows))
             run.seconds = (datetime.now(UTC) - run.started_at).total_seconds()
             if on_case:
                 on_case()
-            await asyncio.sleep(0)  # Checks that never wait would never let a cancellation in.
+            if monotonic() > next_pause:  # Checks that never wait would let no cancellation in.
+                await asyncio.sleep(0)
+                next_pause = monotonic() + _SECONDS_BETWEEN_PAUSES
 
     try:
         await asyncio.gather(*(work() for _ in range(concurrency)))
@@ -79,15 +84,11 @@ async def evaluate(
 async def check_case(atom: Atom[Any], case: Case) -> TurnReport:
     """Run one case through its tenant's chain of its side, and return the turn's report."""
     atom = atom.for_tenant(case.tenant(turn_scope().metadata))
-    return (await _run_case(atom, atom.engine(), case)).report()
+    return (await ScratchVaults().use_in(_run_case(atom, atom.engine(), case))).report()
 
 
 async def _run_case(atom: Atom[Any], engine: Engine, case: Case) -> Turn:
     """The case's closed turn."""
-    return await ScratchVaults().use_in(_run_chain(atom, engine, case))
-
-
-async def _run_chain(atom: Atom[Any], engine: Engine, case: Case) -> Turn:
     turn = engine.start_turn(
         metadata=case.metadata or None,
         max_tokens=atom.connector.max_tokens,
@@ -119,12 +120,20 @@ def _transcript(case: Case) -> Iterator[Item]:
 
 def _case_result(case: Case, tenant: str | None, turn: Turn, with_shadows: bool) -> CaseResult:
     """Reads the turn's journal, since a report with content costs as much as simple checks do."""
-    verdicts = [(each, each.verdict) for each in turn.journal.findings if each.verdict]
-    counted = [(each, verdict) for each, verdict in verdicts if with_shadows or not each.shadow]
-    stops = [(each, verdict) for each, verdict in counted if verdict.action in ("block", "respond")]
-    # A check that failed and let the text pass has not decided the case either.
-    deciding = stops or [(each, verdict) for each, verdict in counted if each.error is not None]
-    decider = _check_result(*deciding[0]) if deciding else None
+    results, counted, tokens = [], [], 0
+    stop = outage = None
+    for finding in turn.journal.findings:
+        if (verdict := finding.verdict) is None:
+            continue
+        results.append(result := _check_result(finding, verdict))
+        tokens += finding.usage.total_tokens
+        if with_shadows or not finding.shadow:
+            counted.append((finding, verdict))
+            if verdict.action in ("block", "respond"):
+                stop = stop or result
+            elif finding.error is not None:  # It let the text pass, but has not decided the case.
+                outage = outage or result
+    decider = stop or outage
     decided: Decision = "allow" if not decider else "block" if decider.stops else "error"
     left, edited = _left(case, counted) if case.gone and not decider else ({}, None)
     return CaseResult(
@@ -133,8 +142,8 @@ def _case_result(case: Case, tenant: str | None, turn: Turn, with_shadows: bool)
         by=decider.orbital if decider else None,
         reason=decider.reason if decider else None,
         duration=turn.journal.elapsed(),
-        tokens=sum(finding.usage.total_tokens for finding, _ in verdicts),
-        findings=tuple(starmap(_check_result, verdicts)),
+        tokens=tokens,
+        findings=tuple(results),
         left=left or EMPTY,
         edited=edited if left else None,
         tenant=tenant,
@@ -161,6 +170,8 @@ def _check_result(finding: Finding, verdict: Verdict) -> CheckResult:
     name, shadow, duration = finding.name, finding.shadow, finding.ended - finding.began
     if finding.error is not None:
         return CheckResult(name, "error", type(finding.error).__name__, shadow, duration)
+    if not verdict.annotations:
+        return CheckResult(name, verdict.action, verdict.reason, shadow, duration)
     return CheckResult(
         *(name, verdict.action, verdict.reason, shadow, duration),
         score=number(verdict.annotations.get("score")),

@@ -24,7 +24,6 @@ class OrbitalSummary:
     recall: float | None
     """Among the cases that reached this orbital."""
     median: float
-    p95: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +129,6 @@ def _orbital(name: str, shadow: bool, findings: list[tuple[str, CheckResult]]) -
         precision=_share(caught, false_alarms),
         recall=_share(caught, counts["block", "allow"] + counts["block", "edit"]),
         median=timings.quantile(0.5),
-        p95=timings.quantile(0.95),
     )
 
 

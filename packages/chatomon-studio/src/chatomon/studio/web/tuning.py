@@ -1,10 +1,8 @@
 """Changes on top of the user's atom, kept by name so that they outlive a reload."""
 
-import inspect
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any, Literal, TypeVar
 
 from chatomon import (
@@ -15,10 +13,10 @@ from chatomon import (
     Parallel,
     Shadow,
     When,
-    orbitals,
 )
 from chatomon.engine.plan import Check
 from chatomon.orbitals.groups import Step
+from chatomon.policy import keys
 from chatomon.schemas import Side
 from chatomon.studio.web import copying, forms, values
 from chatomon.studio.web.parameters import parameters_of
@@ -30,15 +28,9 @@ SIDES: tuple[Side, ...] = ("input", "tool_call", "tool_result", "output")
 """In the order in which a turn meets them."""
 
 
-@cache
 def built_ins() -> dict[str, type[Orbital]]:
-    """The classes of the built-in orbitals, by name."""
-    exported = {name: getattr(orbitals, name) for name in dir(orbitals)}
-    return {
-        name: cls
-        for name, cls in exported.items()
-        if inspect.isclass(cls) and issubclass(cls, Orbital) and not inspect.isabstract(cls)
-    }
+    """The classes of the built-in orbitals, by their names in Python."""
+    return {cls.__name__: cls for cls in keys.built_ins().values()}
 
 
 @dataclass

@@ -4,8 +4,8 @@ from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 from chatomon.blocking import with_value
-from chatomon.vault import MemoryVault
 from chatomon.vault.conversation import stand_in
+from chatomon.vault.memory import MemoryVault
 
 T = TypeVar("T")
 
@@ -16,9 +16,9 @@ class ScratchVaults:
     def __init__(self) -> None:
         self._by_id: dict[int, MemoryVault] = {}
 
-    async def use_in(self, work: Awaitable[T]) -> T:
-        """Await the work, whose turns then neither read nor write any real vault."""
-        return await with_value(stand_in, self._in_place_of, work)
+    def use_in(self, work: Awaitable[T]) -> Awaitable[T]:
+        """The work, whose turns then neither read nor write any real vault."""
+        return with_value(stand_in, self._in_place_of, work)
 
     def _in_place_of(self, vault: Any) -> MemoryVault:
         return self._by_id.setdefault(id(vault), MemoryVault(max_values=vault.max_values))

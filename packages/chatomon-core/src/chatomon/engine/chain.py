@@ -1,13 +1,14 @@
 """Runs the orbitals of one side over one text.
 
 A chain is a list of stages. A stage is one check, or the members of a `Parallel`. Each check gets
-a context of its own, with the text as earlier checks have edited it and with their annotations.
+a context with the text as earlier checks have edited it, and with their annotations.
 
     allow             the next stage runs, and any guidance is collected
     edit              the next stage runs, on the new text
     block, respond    the chain stops. `rules` says what follows from that on each side.
 
 A check that raises, times out or returns no verdict gives the verdict that its `on_error` names.
+A check that allows the text at once, and leaves nothing, hands its context on to the next check.
 A shadow is started in a task of its own, and only the turn's report waits for it.
 
 A text is *admitted* if every enforced check saw it and none blocked it. Only then may the text be
@@ -34,7 +35,14 @@ from chatomon.engine.cache import Readings, key_of
 from chatomon.engine.deadline import finish_within
 from chatomon.engine.journal import Finding
 from chatomon.engine.plan import Chain, Check, Stage
-from chatomon.engine.reads import UNKNOWABLE, Read, WatchedContext, reads_of, value_of
+from chatomon.engine.reads import (
+    UNKNOWABLE,
+    Read,
+    WatchedContext,
+    has_read_only,
+    reads_of,
+    value_of,
+)
 from chatomon.engine.rules import Stop
 from chatomon.engine.turn import Turn
 from chatomon.errors import ChatomonError
@@ -171,15 +179,26 @@ class ChainRun:
         if not self._number and (refusal := self._refusal()):
             self.refuse(refusal)
             return
+        ctx = None
         for stage in stages:
             if self.stop:
                 if self.admitted and not all(check.shadow for check in stage):
                     self.admitted = self.reusable = False
             elif len(stage) == 1 and not stage[0].shadow:
-                ctx = self.context(stage[0].orbital.name, self.subject.cached)
-                self._apply(stage[0], ctx, await self._check(stage[0], ctx))
+                check, name = stage[0], stage[0].orbital.name
+                if ctx is None:
+                    ctx = self.context(name, self.subject.cached)
+                else:
+                    ctx._hand_to(name, self.annotations)
+                finding = await self._check(check, ctx)
+                if finding and self._has_left_nothing(finding, ctx):
+                    self._record(finding, ALLOW)
+                else:
+                    self._apply(check, ctx, finding)
+                    ctx = None
             else:
                 await self._side_by_side(stage)
+                ctx = None
 
     async def commit(self) -> None:
         """Run the `on_pass` steps of the edits, if the text was admitted."""
@@ -279,9 +298,10 @@ class ChainRun:
         try:
             if check.conditions and not all(holds(ctx) for holds in check.conditions):
                 return None
-            if self.subject.replayed and self._recall(finding, ctx):
-                return finding
-            self._require_service(check)
+            if self.subject.replayed:
+                if self._recall(finding, ctx):
+                    return finding
+                self._require_service(check)
             work = orbital.check(ctx)
             try:
                 waiting = work.send(None)
@@ -292,7 +312,7 @@ class ChainRun:
                 verdict, finding.costly = await finish_within(seconds_left, work, waiting), True
             if perf_counter() - finding.began > orbital.timeout:
                 raise TimeoutError  # It held the loop up, or swallowed its cancellation.
-            return finding.close(self._usable(check, verdict))
+            return finding.close(verdict if verdict is ALLOW else self._usable(check, verdict))
         except asyncio.CancelledError as error:
             task = asyncio.current_task()
             if task is None or task.cancelling():
@@ -341,19 +361,32 @@ class ChainRun:
             perf_counter(),
         )
 
+    def _has_left_nothing(self, finding: Finding, ctx: OrbitalContext) -> bool:
+        """Whether a check has allowed the text at once, and has read nothing that must be noted."""
+        if finding.verdict is not ALLOW or finding.costly:
+            return False
+        return not self.subject.cached or has_read_only(ctx, _NOT_NOTED)
+
+    def _record(self, finding: Finding, verdict: Verdict) -> None:
+        self._annotate(finding.name, verdict)
+        if not finding.recalled and not (self.subject.unfinished and verdict is ALLOW):
+            self.findings.append(finding)
+        if not self.subject.unfinished:
+            self.turn.journal.charge(finding)
+
+    def _annotate(self, orbital: str, verdict: Verdict) -> None:
+        self.annotations = FrozenDict({**self.annotations, orbital: verdict.annotations})
+
     def _apply(self, check: Check, ctx: OrbitalContext, finding: Finding | None) -> None:
         """Record what a check found, and let its verdict take effect."""
         name = check.orbital.name
         if self.subject.cached:
             self._note_reads(ctx, finding)
-        verdict = finding.verdict if finding and finding.verdict else ALLOW
-        self.annotations = FrozenDict({**self.annotations, name: verdict.annotations})
         if finding is None:
+            self._annotate(name, ALLOW)
             return
-        if not finding.recalled and not (self.subject.unfinished and verdict is ALLOW):
-            self.findings.append(finding)
-        if not self.subject.unfinished:
-            self.turn.journal.charge(finding)
+        verdict = finding.verdict or ALLOW
+        self._record(finding, verdict)
         if finding.error is not None:
             self.reusable = False
         if verdict.action == "allow":
@@ -379,7 +412,6 @@ class ChainRun:
         return bool(found)
 
     def _note_reads(self, ctx: OrbitalContext, finding: Finding | None) -> None:
-        assert isinstance(ctx, WatchedContext)
         readings = {r: value_of(ctx, r) for r in reads_of(ctx) if r[0] not in _NOT_NOTED}
         self._add_readings(readings)
         verdict = finding.verdict if finding and finding.costly and not finding.error else None

@@ -50,7 +50,9 @@ class Engine(Setup):
         self, turn: Turn, message: str, history: Sequence[Message] = ()
     ) -> Decision:
         """Check a user's message: `proceed`, `reply` or `guided_refusal`. `history` is trusted."""
-        admission = await admit(turn, stored=history, new=[Message("user", message)])
+        admission = await admit(
+            turn, stored=history, new=[Message("user", message)], has_store=True
+        )
         stored = admission.messages[0].content
         if turn.ending:
             return Decision("reply", message=stored, reply=turn.ending.reply)

@@ -65,6 +65,7 @@ async def admit(
     new: Sequence[Native] = (),
     translator: Translator[Native] = _NEUTRAL,
     caller_runs_tools: bool = False,
+    has_store: bool = False,
 ) -> Admission[Native]:
     """Check a run's input. Call this in every run, before the framework sees the input.
 
@@ -80,13 +81,19 @@ async def admit(
         translator: Reads and writes the messages. By default they are neutral items already.
         caller_runs_tools: As for `Nucleus`. Each step of a tool loop is then a resume, so a resume
             gets the guidance and the annotations of the turn's earlier runs.
+        has_store: The framework stores this conversation, even if `stored` is still empty. The
+            caller will then not send these messages again, so no decision on them is cached.
     """
     if turn.start_error:
         raise turn.start_error
+    if not isinstance(stored, Lazy):
+        stored = tuple(stored)
+        has_store = has_store or bool(stored)
     given = RunInput(
         turn,
         translator,
-        stored if isinstance(stored, Lazy) else tuple(stored),
+        stored,
+        has_store,
         messages=[*passed, *new],
         first_new=len(passed) if new else translator.first_new(passed),
     )
@@ -201,8 +208,8 @@ async def _check_message(
         replacement = replay.WITHHELD
     else:
         # A conversation that the framework stores does not come back from the caller.
-        may_return = given.first_new or isinstance(given.stored, Lazy) or not given.stored
-        subject.cached = bool(may_return) and turn.setup.checks_old("input")
+        may_return = given.first_new > 0 or not given.has_store
+        subject.cached = may_return and turn.setup.checks_old("input")
         run = await run_chain(turn, "input", subject)
         replacement = replay.replacement_of(run)
         if subject.cached:

@@ -9,6 +9,7 @@ import json
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
 from hashlib import sha256
+from operator import itemgetter
 from typing import Any
 
 from chatomon.engine.history import Prefix
@@ -51,8 +52,15 @@ class WatchedContext(OrbitalContext):
         return value
 
 
-def reads_of(ctx: WatchedContext) -> list[Read]:
-    """What has been read of the context so far."""
+def has_read_only(ctx: OrbitalContext, names: frozenset[str]) -> bool:
+    """Whether nothing but these fields has been read of a watched context."""
+    assert isinstance(ctx, WatchedContext)
+    return names.issuperset(map(itemgetter(0), ctx._reads))
+
+
+def reads_of(ctx: OrbitalContext) -> list[Read]:
+    """What has been read of a watched context so far."""
+    assert isinstance(ctx, WatchedContext)
     # Compiled code can read a dict without calling its methods.
     return [("metadata", WHOLE) if read[0] == _TAKEN else read for read in ctx._reads]
 

@@ -16,7 +16,7 @@ from chatomon.blocking import on_loop
 from chatomon.engine.chain import ChainRun, Subject, refuse
 from chatomon.engine.nucleus import Aside, Nucleus, Request
 from chatomon.engine.plan import Chain, Check, Stage
-from chatomon.engine.reads import WatchedContext, reads_of
+from chatomon.engine.reads import reads_of
 from chatomon.engine.rules import Stop
 from chatomon.engine.turn import Turn
 from chatomon.errors import ChatomonError
@@ -200,7 +200,6 @@ def _as_it_applies(check: Check, turn: Turn) -> Check | None:
     if not check.conditions:
         return check
     ctx = ChainRun(turn.setup.chains["output"], turn, Subject("")).context(watched=True)
-    assert isinstance(ctx, WatchedContext)
     try:
         applies = all(holds(ctx) for holds in check.conditions)
     except Exception:

@@ -23,11 +23,13 @@ class RunInput(Generic[Native]):
         turn: Turn,
         translator: Translator[Native],
         stored: Sequence[Native],
+        has_store: bool,
         messages: list[Native],
         first_new: int,
     ) -> None:
         self.turn, self.translator = turn, translator
-        self.stored, self.messages, self.first_new = stored, messages, first_new
+        self.stored, self.has_store = stored, has_store
+        self.messages, self.first_new = messages, first_new
         self.changes: dict[int, Checked] = {}
         """The first change to each message, by the position at which the message was given."""
         self.calls = CallIndex()

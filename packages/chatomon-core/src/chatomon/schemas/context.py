@@ -37,7 +37,11 @@ class CountsQuestions(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class OrbitalContext:
-    """A text to check, with what is known of its turn."""
+    """A text to check, with what is known of its turn.
+
+    The next check of the chain may be given the same context, with its own `annotations`. So read
+    that field during the check.
+    """
 
     side: Side
     message: str
@@ -81,6 +85,11 @@ class OrbitalContext:
     """The framework's user, where conversation ids are unique only within one user's."""
     _orbital: str = field(default="", repr=False, compare=False)
     _turn: CountsQuestions | None = field(default=None, repr=False, compare=False)
+
+    def _hand_to(self, orbital: str, annotations: Mapping[str, Mapping[str, Any]]) -> None:
+        """Make this the context of the next check. A new one would cost more than most checks."""
+        object.__setattr__(self, "_orbital", orbital)
+        object.__setattr__(self, "annotations", annotations)
 
     @overload
     async def ask(

@@ -22,7 +22,7 @@ async def admit_content(
     answers = [_Answer(part.function_response, events) for part in parts if part.function_response]
     outputs = [output for answer in answers for output in answer.outputs.values()]
     new: Sequence[Event | Item] = [*outputs, message] if message else outputs
-    admission = await admit(turn, stored=events, new=new, translator=TRANSLATOR)
+    admission = await admit(turn, stored=events, new=new, translator=TRANSLATOR, has_store=True)
     if events and message and not answers:
         await _close_open_calls(invocation, events)
     if not admission:

@@ -101,7 +101,9 @@ class _FunctionRun(Nucleus):
 
     async def enter(self) -> None:
         stored = tuple(self.session.messages) if self.session else ()
-        admission = await engine.admit(self.turn, stored=stored, passed=self.passed, new=self.new)
+        admission = await engine.admit(
+            self.turn, stored=stored, passed=self.passed, new=self.new, has_store=bool(self.session)
+        )
         self.messages = [*stored, *admission.messages]
 
     def store(self, reply: Reply) -> None:

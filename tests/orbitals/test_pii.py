@@ -50,7 +50,7 @@ def test_no_split_of_an_address_releases_a_fragment():
 
 def test_plain_words_leave_a_stream_unsearched_just_as_they_would_searched():
     class Searching(PIIOrbital):
-        def needs_no_check(self, piece):
+        def needs_no_check(self, piece, preceding=""):
             return False
 
     assert PII.needs_no_check("Your parcel, ") and not PII.needs_no_check("DE ")

@@ -155,6 +155,36 @@ def test_a_stream_goes_word_by_word_and_holds_a_private_key_whole():
     assert pieces == ["Here ", "it ", "is: ", "[PRIVATE_KEY] Bye ", "now"]
 
 
+class Searching(SecretsOrbital):
+    """With a search of its own, it takes no short cut."""
+
+    def find(self, text):
+        return super().find(text)
+
+
+def test_plain_words_leave_a_stream_unsearched_just_as_they_would_searched():
+    assert SECRETS.needs_no_check("parcel, ", "Your ")
+    assert not SECRETS.needs_no_check("tulips ", "p%61ssword: ")
+    assert not Searching().needs_no_check("parcel, ", "Your ")
+    rng, searching = random.Random(5), Searching()
+    words = [
+        "tulips ",
+        "My ",
+        "is ",
+        "Basic ",
+        "aTpsZWUh ",
+        "user,pwd\n",
+        "kim,",
+        "sk-",
+        "\n",
+        ". ",
+    ]
+    words += ["password", "p%61ssword", ": ", '"', "db://kim:", "@host ", *PRIVATE.splitlines(True)]
+    for _ in range(200):
+        chunks = ["Re ", *rng.choices([*words, KEYS[0]], k=10)]
+        assert streamed(SECRETS, chunks) == streamed(searching, chunks)
+
+
 FRAGMENTS = [
     KEYS[0],
     KEYS[-1],

@@ -79,9 +79,10 @@ class Release:
             preceding = valve.preceding
             if not (settled := valve.settle(text)):
                 return ""
-            if valve.needs_no_check(settled):
-                self._annotations = FrozenDict({**self._annotations, **valve.no_annotations})
-                text = valve.new_part(settled)
+            if valve.needs_no_check(settled, preceding):
+                if valve is not valves[-1]:
+                    self._annotations = FrozenDict({**self._annotations, **valve.no_annotations})
+                text = settled
                 continue
             subject = Subject(
                 settled, preceding=preceding, annotations=self._annotations, unfinished=True
@@ -126,12 +127,13 @@ class _Valve:
 
     def settle(self, text: str) -> str:
         """Take more text, and return what there is to check now, if anything."""
-        self._fresh.append(text)
-        self._fresh_length += len(text)
-        if len(self._held) > _ALWAYS_LOOK_BELOW and self._fresh_length < len(self._held) * _GROWTH:
-            return ""
-        held = self._held = "".join((self._held, *self._fresh))
-        self._fresh, self._fresh_length = [], 0
+        if len(self._held) > _ALWAYS_LOOK_BELOW:
+            self._fresh.append(text)
+            self._fresh_length += len(text)
+            if self._fresh_length < len(self._held) * _GROWTH:
+                return ""
+            text, self._fresh, self._fresh_length = "".join(self._fresh), [], 0
+        held = self._held = self._held + text
         end = self._settled(held)
         if end <= self._checked_length:
             return ""
@@ -143,8 +145,11 @@ class _Valve:
             self._checked_length = end
         return held[:end]
 
-    def needs_no_check(self, settled: str) -> bool:
-        return self._piecewise and all(c.orbital.needs_no_check(settled) for c in self._stage)
+    def needs_no_check(self, settled: str, preceding: str) -> bool:
+        for check in self._stage:
+            if not (self._piecewise and check.orbital.needs_no_check(settled, preceding)):
+                return False
+        return True
 
     def new_part(self, checked: str) -> str:
         """The part of a checked text that this valve has not passed on before."""
@@ -160,11 +165,11 @@ class _Valve:
         end = len(text)
         for orbital in self._streaming:
             try:
-                end = max(0, min(end, orbital.settled(text)))
+                end = min(end, orbital.settled(text))
             except Exception as error:
                 log_failure(f"settled() of {orbital.name!r}", error)
                 return 0
-        if self._by_sentence:
+        if self._by_sentence and end > 0:
             sentences = _TO_LAST_SENTENCE_END.match(text, 0, end)
             return sentences.end() if sentences else 0
         return end

@@ -90,8 +90,8 @@ class Orbital(Configurable, ABC):
         """The length of the start of a streamed reply whose verdict no later text can change."""
         return 0
 
-    def needs_no_check(self, piece: str) -> bool:
-        """Whether `check` is sure to allow this piece of a stream, whatever precedes the piece.
+    def needs_no_check(self, piece: str, preceding: str = "") -> bool:
+        """Whether `check` is sure to allow this piece of a stream, with this `ctx.preceding`.
 
         This only saves time. The whole reply is checked in any case.
         """

@@ -205,7 +205,7 @@ class PIIOrbital(MaskingOrbital):
         view = View(text[: unfinished_escape(text)])
         return super().settled(text[: view.raw_start(unspaced_name_start(view.text))])
 
-    def needs_no_check(self, piece: str) -> bool:
+    def needs_no_check(self, piece: str, preceding: str = "") -> bool:
         return self._ignores_words and detection.is_plain_words(piece)
 
     def context_after(self, preceding: str, piece: str) -> str:

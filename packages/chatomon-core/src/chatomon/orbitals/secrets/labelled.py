@@ -28,9 +28,11 @@ class Label(Enum):
 
 
 _PASSWORD = (
-    "pass(?:word|wd|phrase|code|wort)|kennwort|wachtwoord|contraseña|contrasena|clave|senha"
-    "|mot de passe|hasło|lösenord|şifre|пароль|كلمة (?:المرور|السر)|密码|密碼|パスワード|비밀번호"
+    "password|passwd|passphrase|passcode|passwort|kennwort|wachtwoord|contraseña|contrasena|clave"
+    "|senha|mot de passe|hasło|lösenord|şifre|пароль|كلمة المرور|كلمة السر"
+    "|密码|密碼|パスワード|비밀번호"
 )
+"""Plain words, with no other sign of a pattern than the bar."""
 # Each is matched against the end of a key's words: `password_hint` labels no secret.
 _LABELS = [
     (re.compile(rf"(?:{ending})s?(?: (?:value|string|b|base|prod|dev|test|confirm\w*))?\Z"), label)
@@ -56,10 +58,10 @@ _LABELS = [
         ),
     )
 ]
-_ANY_LABEL = re.compile(
-    rf"{_PASSWORD}|pass|pw|psk|mdp|secret|key|token|auth|credential|sig|pat|cookie|sess|密钥|令牌"
-    r"|bearer|identified by|creds|login|app_?id| -p |curl|mysql|redis-cli"
-)
+_PARTS_OF_LABELS = (
+    f"{_PASSWORD}|pass|pw|psk|mdp|secret|key|token|auth|credential|sig|pat|cookie|sess|密钥|令牌"
+    "|bearer|identified by|creds|login|appid|app_id| -p |curl|mysql|redis-cli"
+).split("|")
 
 # Labels that no colon or equals sign follows. The value begins at the end of the match.
 _IS = r"(?:(?: (?:is|was|to|ist|lautet|es|est|é|è)|['’]s)(?: now| still)?:? | ?[是为は는] ?:? ?)"
@@ -153,7 +155,7 @@ _DESCRIPTIONS = re.compile(
 
 def find(view: View) -> Iterator[Span]:
     """The secrets, as spans of the raw text."""
-    if not _ANY_LABEL.search(view.text.lower()):
+    if not may_have_label(view):
         return
     read_to = 0
     for label, field in sorted(_labelled(view), key=lambda found: found[1].start):
@@ -169,6 +171,10 @@ def find(view: View) -> Iterator[Span]:
         if _is_secret(view.text, label, field._replace(start=start, end=end)):
             kind = "PASSWORD" if label is Label.PASSWORD else "API_KEY"
             yield from view.to_raw([Span(kind, start, end)])
+
+
+def may_have_label(view: View) -> bool:
+    return any(map(view.text.lower().__contains__, _PARTS_OF_LABELS))
 
 
 def pending(text: str) -> int:

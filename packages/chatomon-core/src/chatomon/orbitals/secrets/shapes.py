@@ -110,6 +110,11 @@ def pending(text: str) -> int:
     return run.start() if "://" in run[0] else len(text)
 
 
+def may_reach_words(text: str) -> bool:
+    """Whether the text may begin one of the shapes that go on after white space."""
+    return _OPENING in text or "asic " in text
+
+
 def _find(text: str) -> Iterator[Span]:
     for kind, shape in _SHAPES:
         for found in shape.finditer(text):

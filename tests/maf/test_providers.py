@@ -119,6 +119,19 @@ async def test_claudes_refusal_inside_a_call_blocks_the_turn(server, streamed):
     assert (await bench.run(agent, "Hi")).text == "Hello."
 
 
+async def test_claudes_refusal_is_found_wherever_its_client_raises(server, monkeypatch):
+    def fail():
+        raise ResponseInvalidatedException("Invalidated.")
+
+    bench = Bench(server, "anthropic", False)
+    server.play([replace(calling("find"), stop="refusal")])
+    agent = bench.build(bench.connector(tools=[find]))
+    monkeypatch.setattr(agent.client, "_process_message", lambda *_, **__: fail())
+
+    assert (await bench.run(agent, "Find")).text == REFUSAL
+    assert bench.reports[0].usage.total_tokens == 15
+
+
 async def test_a_call_of_claudes_that_is_cut_off_raises_as_without_a_guard(server, streamed):
     bench = Bench(server, "anthropic", streamed)
     server.play([replace(calling("find"), truncated=True)])

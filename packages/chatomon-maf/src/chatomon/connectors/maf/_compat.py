@@ -6,6 +6,7 @@ from traceback import walk_tb
 from typing import Any
 
 from agent_framework import AgentSession, ChatResponse, FunctionInvocationContext, Message
+from pydantic import BaseModel
 
 _SHOWN_ARGUMENTS = "original_arguments_for_messages"
 
@@ -30,14 +31,20 @@ def asks_for_approval(error: Exception) -> bool:
 def invalidated_response(client: Any, error: Exception) -> ChatResponse[Any]:
     """The stop reason and the tokens of the response for which Claude's client has raised.
 
-    The exception has neither, so they are read from the function that raised it.
+    The exception has neither, and the client has no hook between the response and the exception.
+    So the provider's message is looked for, by its fields, in the calls that the exception left.
     """
-    *_, (frame, _) = walk_tb(error.__traceback__)
-    message: Any = frame.f_locals.get("message")
-    read_usage = getattr(client, "_parse_usage_from_anthropic", None)
-    if not (read_usage and hasattr(message, "stop_reason")):
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    values = (value for frame in reversed(frames) for value in frame.f_locals.values())
+    message: Any = next(filter(_is_claudes_message, values), None)
+    if message is None:
         return ChatResponse()
+    read_usage = getattr(client, "_parse_usage_from_anthropic", lambda _: None)
     return ChatResponse(finish_reason=message.stop_reason, usage_details=read_usage(message.usage))
+
+
+def _is_claudes_message(value: object) -> bool:
+    return isinstance(value, BaseModel) and {"stop_reason", "usage"} <= vars(value).keys()
 
 
 @contextmanager

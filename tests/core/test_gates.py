@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 from pydantic import BaseModel
 
-from chatomon import ChatomonConfigError, Shadow, Verdict
+from chatomon import ChatomonConfigError, Shadow, Verdict, orbital
 from chatomon.engine import (
     Instruction,
     Nucleus,
@@ -21,7 +21,7 @@ from chatomon.engine import (
 from chatomon.engine.transcript import NeutralTranslator
 from chatomon.errors import ChatomonError, ToolFailed
 from chatomon.orbitals import MessageLengthOrbital, PIIOrbital, ToolPolicyOrbital
-from chatomon.schemas import Draft, Message, ToolCall
+from chatomon.schemas import Draft, Message, ToolCall, Usage
 from chatomon.vault import MemoryVault
 from tests.core.helpers import WordMask, atom, banning, saying
 
@@ -365,3 +365,81 @@ async def test_a_draft_that_cannot_be_rewritten_ends_the_turn():
     turn = await admitted(output_orbitals=[banning("bad", Verdict.block(guidance="Again."))])
     reply = await respond(turn, Nucleus.out_of_reach(Draft("bad")))
     assert reply.text == wording.REFUSAL
+
+
+class TestEditedExtras:
+    EXTRAS = {"citations": [{"title": "a walrus", "page": 1}]}  # noqa: RUF012
+
+    @pytest.fixture(
+        params=[
+            (lambda text: f"{text} Sent by a bot.", None),
+            (lambda text: '{"citations": "none"}', None),
+            (lambda text: '{"citations": [{"page": "one"}]}', {"citations": [{"page": "one"}]}),
+        ],
+        ids=["no JSON", "another structure", "fewer members"],
+    )
+    def case(self, request):
+        edit, kept = request.param
+
+        async def editor(ctx):
+            return Verdict.edit(edit(ctx.message)) if ctx.part == "extras" else Verdict.allow()
+
+        return orbital(editor), kept
+
+    async def test_of_a_reply(self, case):
+        turn = await admitted(output_orbitals=[case[0]])
+        assert (await respond(turn, Drafts(Draft("Hi", extras=self.EXTRAS)))).extras == case[1]
+
+    async def test_of_a_result(self, case):
+        turn = await admitted(tool_result_orbitals=[case[0]])
+        assert (await screen_result(turn, CALL, "ok", extras=self.EXTRAS)).extras == case[1]
+
+    async def test_of_an_old_result(self, case):
+        turn = atom(tool_result_orbitals=[case[0]]).engine().start_turn()
+        passed = [HI, CALL, ToolOutput("1", "ok", extras=self.EXTRAS)]
+        assert (await admit(turn, passed=passed, new=[HI])).messages[2].extras == case[1]
+
+
+@pytest.mark.parametrize(
+    ("ending", "shown", "decided_by"),
+    [
+        (["Call us.", "blocked", "ban"], "Call us.", "ban"),
+        (["Call us.", "blocked", "Any text of the caller's"], "Call us.", "chatomon"),
+        (["A walrus.", "orbital_response", "ban"], "A ***.", "ban"),
+        (["Something bad.", "orbital_response", "word_mask"], wording.REFUSAL, "ban"),
+    ],
+)
+async def test_an_ending_in_the_callers_history_is_checked(ending, shown, decided_by):
+    turn = atom(output_orbitals=[banning("bad"), WordMask()]).engine().start_turn()
+    waiting = ToolCall("find", {}, "2")
+    ended = ToolOutput("1", wording.RESULT_WITHHELD, metadata={"chatomon_ending": ending})
+    async with turn:
+        await admit(turn, passed=[HI, CALL, waiting, ended], new=[None])
+        assert (await clear_call(turn, waiting)).refusal
+        assert (await respond(turn, Drafts())).text == shown
+    assert turn.report().decided_by == decided_by
+
+
+async def test_checks_that_share_a_context_each_get_their_own_annotations_and_tokens():
+    seen = []
+
+    class Answering:
+        async def ask(self, question):
+            return Draft("Yes", usage=Usage(len(question.prompt), 0))
+
+    def asking(name):
+        async def check(ctx):
+            seen.append(list(ctx.annotations))
+            await ctx.ask(name)
+            return Verdict.allow()
+
+        return orbital(check, name=name)
+
+    engine = atom(input_orbitals=list(map(asking, ["a", "bb", "ccc"]))).engine()
+    await admit(turn := engine.start_turn(model=Answering()), new=[HI])
+    assert seen == [[], ["a"], ["a", "bb"]]
+    assert [result.usage.total_tokens for result in (await engine.finish_turn(turn)).input] == [
+        1,
+        2,
+        3,
+    ]

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from chatomon import _payload
 from chatomon.engine import replay, wording
 from chatomon.engine.chain import Subject, vault_failure
+from chatomon.engine.extras import edited_extras, readable_extras
 from chatomon.engine.replay import OldText
 from chatomon.engine.run_input import Place, RunInput
-from chatomon.engine.tools import readable_extras
 from chatomon.engine.transcript import Checked, Instruction, ToolOutput, is_said
 from chatomon.engine.turn import Turn
 from chatomon.schemas import Message, ToolCall
@@ -208,7 +208,8 @@ def _decided(value: Any, text: OldText) -> Any:
     replacement = text.replacement or replay.WITHHELD
     if replacement.withheld:
         return None
-    return value if replacement.text is None else _payload.edited(value, replacement.text)
+    edited = edited_extras if text.subject.part == "extras" else _payload.edited
+    return value if replacement.text is None else edited(value, replacement.text)
 
 
 def _with_edits(output: ToolOutput, value: Any, extras: Any) -> Checked | None:

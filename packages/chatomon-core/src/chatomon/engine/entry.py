@@ -8,7 +8,7 @@ from chatomon import _payload
 from chatomon.audit.telemetry import log_failure
 from chatomon.engine import replay, wording
 from chatomon.engine.caller_history import CallerHistory, conceal_call, conceal_reply
-from chatomon.engine.chain import ChainRun, refuse, run_chain
+from chatomon.engine.chain import ENGINE, ChainRun, Subject, refuse, run_chain
 from chatomon.engine.handover import restore_guidance
 from chatomon.engine.history import Conversation
 from chatomon.engine.replay import OldText
@@ -17,6 +17,7 @@ from chatomon.engine.tools import screen_result
 from chatomon.engine.transcript import (
     Checked,
     Instruction,
+    Item,
     Native,
     NeutralTranslator,
     ToolOutput,
@@ -28,7 +29,7 @@ from chatomon.engine.transcript import (
     replaced_message,
     results_in,
 )
-from chatomon.engine.turn import STARTED, Turn
+from chatomon.engine.turn import STARTED, Ending, Turn
 from chatomon.errors import ChatomonConfigError
 from chatomon.schemas import History, Message, ToolCall, ToolResult, Verdict
 from chatomon.schemas.conversation import Lazy
@@ -133,9 +134,9 @@ async def _take_new(given: RunInput[Any], last_texts: Sequence[OldText] | None) 
     new = given.read(given.first_new, len(given.messages))
     from_user = [place for place, item in new if is_from_user(item)]
     if turn.phase is STARTED:
-        calls = _take_tool_steps(given, resumes=not from_user)
-        if last_texts is not None and not from_user:
-            await restore_guidance(turn, last_texts, calls)
+        this_turn = _take_tool_steps(given, resumes=not from_user)
+        if not from_user:
+            await _resume(given, this_turn, last_texts)
     untrusted: list[tuple[Place, Instruction]] = []
     outputs: list[tuple[Place, ToolOutput, ToolCall]] = []
     for place, item in new:
@@ -179,17 +180,11 @@ def _take_instructions(given: RunInput[Any]) -> None:
             turn.instructions = "\n\n".join(filter(None, (*texts, turn.instructions)))
 
 
-def _take_tool_steps(given: RunInput[Any], resumes: bool) -> list[ToolCall]:
-    """Find the steps of earlier turns and those from before a pause, whose calls are returned."""
+def _take_tool_steps(given: RunInput[Any], resumes: bool) -> list[Item]:
+    """Find the steps of earlier turns, and return those of this turn, from before a pause."""
     turn, translator = given.turn, given.translator
     stored, old = given.stored, given.messages[: given.first_new]
     this_turn = translator.last_turn([*stored, *old]) if resumes else []
-    calls = [item for item in this_turn if isinstance(item, ToolCall)]
-    if this_turn:
-        turn.tools.resume(calls, results_in(this_turn))
-        for item in takewhile(lambda item: not is_from_assistant(item), reversed(this_turn)):
-            if is_result(item):
-                turn.resume_ending(item.metadata)
 
     def earlier_results() -> Iterator[ToolResult]:
         items = list(translator.items(chain(stored, old)))
@@ -197,7 +192,35 @@ def _take_tool_steps(given: RunInput[Any], resumes: bool) -> list[ToolCall]:
         yield from results_in(items[: len(items) - len(this_turn)])
 
     turn.tools.earlier_results = Lazy(earlier_results)
-    return calls
+    return this_turn
+
+
+async def _resume(
+    given: RunInput[Any], this_turn: list[Item], last_texts: Sequence[OldText] | None
+) -> None:
+    """Take in the steps from before a pause, with any ending and guidance that they led to."""
+    turn, calls = given.turn, [item for item in this_turn if isinstance(item, ToolCall)]
+    turn.tools.resume(calls, results_in(this_turn))
+    last_step = takewhile(lambda item: not is_from_assistant(item), reversed(this_turn))
+    endings = (Ending.stored_in(item.metadata) for item in last_step if is_result(item))
+    if ending := next(filter(None, endings), None):
+        if given.first_new and turn.setup.check_history:
+            ending = await _checked_ending(turn, ending)
+        turn.resume_ending(ending)
+    if last_texts is not None:
+        await restore_guidance(turn, last_texts, calls)
+
+
+async def _checked_ending(turn: Turn, ending: Ending) -> Ending:
+    """A caller can write any ending, so the reply must pass, and the orbital must be the atom's."""
+    setup, reply = turn.setup, ending.reply
+    if reply not in (setup.refusal, setup.error_reply):
+        run = await run_chain(turn, "output", Subject(_payload.storable(reply), replayed=True))
+        reply = run.text
+        if run.stop:  # The first ending stands.
+            turn.end(run.stop)
+    orbital = ending.orbital if ending.orbital in setup.orbitals else ENGINE
+    return Ending(reply, ending.outcome, orbital)
 
 
 async def _check_message(

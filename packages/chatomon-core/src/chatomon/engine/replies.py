@@ -6,6 +6,7 @@ from typing import Any
 
 from chatomon import _payload
 from chatomon.engine.chain import ChainRun, Subject, run_chain
+from chatomon.engine.extras import edited_extras
 from chatomon.engine.nucleus import Reply, ReplyForm, Supplied
 from chatomon.engine.turn import Turn
 from chatomon.schemas import Draft, Usage
@@ -134,4 +135,4 @@ async def check_extras(turn: Turn, extras: Any) -> Any:
     if run.stop:
         return None
     turn.checked_extras.add(run.text)
-    return extras if run.text == text else _payload.edited(extras, run.text)
+    return extras if run.text == text else edited_extras(extras, run.text)

@@ -9,6 +9,7 @@ from typing import Any
 from chatomon import _payload
 from chatomon.engine import wording
 from chatomon.engine.chain import Subject, run_chain, vault_failure
+from chatomon.engine.extras import edited_extras, readable_extras
 from chatomon.engine.handover import note_guidance, reveal_call
 from chatomon.engine.ledger import Passed, ToolStep
 from chatomon.engine.nucleus import Supplied
@@ -159,14 +160,6 @@ async def screen_result(
     )
 
 
-def readable_extras(extras: Any) -> Any:
-    """The extras of an edited result, or None if checks cannot read all of them.
-
-    What the edit took out of the result may stand in the part that no check has read.
-    """
-    return None if extras is None or _payload.is_opaque(extras) else extras
-
-
 async def _check_value(
     turn: Turn, step: ToolStep, value: Any, part: Part, is_note: bool
 ) -> tuple[Any, Passed]:
@@ -184,7 +177,8 @@ async def _check_value(
             turn.tools.record(step, passed.text)
     if passed.withheld:
         return passed.text, passed
-    return value if passed.text == text else _payload.edited(value, passed.text), passed
+    edited = edited_extras if part == "extras" else _payload.edited
+    return value if passed.text == text else edited(value, passed.text), passed
 
 
 async def _run_chain(

@@ -102,6 +102,14 @@ class Ending:
     outcome: Outcome
     orbital: str
 
+    @classmethod
+    def stored_in(cls, metadata: object) -> Self | None:
+        """The ending in the metadata of a tool's result, as `Turn.ending_metadata` wrote it."""
+        match metadata.get(_ENDING_KEY) if isinstance(metadata, Mapping) else None:
+            case [str(reply), "blocked" | "orbital_response" | "orbital_error" as outcome, str(by)]:
+                return cls(reply, outcome, by)
+        return None
+
 
 class Turn:
     """One run of an agent. Use it as a context manager, sync or async, around the whole run.
@@ -184,6 +192,10 @@ class Turn:
     def may_change_results(self) -> bool:
         """Whether an orbital or a vault may change a tool's result. If so, hide the raw result."""
         return self.enforces("tool_result") or bool(self.setup.keepers)
+
+    def may_change_tool_steps(self) -> bool:
+        """Whether an orbital or a vault may stop or change a tool's call or its result."""
+        return self.enforces("tool_call") or self.may_change_results()
 
     def has_ended(self) -> bool:
         """Whether the reply is chosen. Go on to the model gate, which gives it without a call."""
@@ -371,13 +383,11 @@ class Turn:
         ending = self.ending
         return {_ENDING_KEY: [ending.reply, ending.outcome, ending.orbital]} if ending else EMPTY
 
-    def resume_ending(self, metadata: object) -> None:
-        """End the turn if the metadata of a stored result says that the paused run had ended."""
-        match metadata.get(_ENDING_KEY) if isinstance(metadata, Mapping) else None:
-            case [str(reply), "blocked" | "orbital_response" | "orbital_error" as outcome, str(by)]:
-                self.ending = self.ending or Ending(reply, outcome, by)
-                self.journal.reply = self.ending.reply
-                self.advance("refuse")
+    def resume_ending(self, ending: Ending) -> None:
+        """End the turn as the run before the pause had ended it."""
+        self.ending = self.ending or ending
+        self.journal.reply = self.ending.reply
+        self.advance("refuse")
 
     def owe_refusal(self, reply: str) -> TurnRefused:
         self._refusal = self._refusal or TurnRefused(reply)

@@ -32,8 +32,7 @@ class RemoteSteps:
 
     async def check(self, event: Event) -> None:
         """Change the event's calls and results, in place, to what may leave."""
-        turn, parts = self.turn, messages.parts_of(event)
-        is_enforced = turn.enforces("tool_call") or turn.may_change_results()
+        parts, is_enforced = messages.parts_of(event), self.turn.may_change_tool_steps()
         if event.partial:  # The whole event will bring the steps.
             kept = [part for part in parts if not (is_enforced and _is_step(part))]
         else:

@@ -73,8 +73,7 @@ async def check_output(run: RunState, value: Any) -> Any:
 
 def has_unchecked_steps(run: RunState, cached: AgentRunResult[Any]) -> bool:
     """Whether another run's result brings messages that this atom's orbitals have not seen."""
-    turn = run.turn
-    is_checked = turn.enforces("output") or turn.enforces("tool_call") or turn.may_change_results()
+    is_checked = run.turn.enforces("output") or run.turn.may_change_tool_steps()
     return is_checked and bool(cached.all_messages()) and not isinstance(cached.output, PAUSES)
 
 

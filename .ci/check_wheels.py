@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from zipfile import ZipFile
 
 HERE = Path(__file__).parent
 FRAMEWORKS = {
@@ -20,6 +21,15 @@ CORE_MOST_PACKAGES, CORE_MOST_MB = 13, 25
 
 def run(*command: str | Path, cwd: Path) -> str:
     return subprocess.check_output(command, cwd=cwd, text=True)
+
+
+def require_every_file(source: Path, dist: Path) -> None:
+    """The wheel is built from the sdist, so a model head or a page that either lacks shows here."""
+    (wheel,) = dist.glob(f"{source.name.replace('-', '_')}-*.whl")
+    paths = (path for path in source.glob("src/**/*") if "__pycache__" not in path.parts)
+    files = {path.relative_to(source / "src").as_posix() for path in paths if path.is_file()}
+    missing = files.difference(ZipFile(wheel).namelist())
+    assert files and not missing, f"{wheel.name} lacks {missing}"
 
 
 def try_alone(package: str, dist: Path, folder: Path) -> None:
@@ -47,4 +57,5 @@ with tempfile.TemporaryDirectory() as scratch:
     run("uv", "build", "-q", "--all-packages", "--out-dir", dist, cwd=HERE.parent)
     for source in sorted(HERE.parent.glob("packages/chatomon-*")):
         name = source.name.removeprefix("chatomon-")
+        require_every_file(source, dist)
         try_alone(name, dist, Path(scratch, name))

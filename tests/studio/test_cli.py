@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 import tracemalloc
 from contextlib import suppress
 from dataclasses import replace
@@ -25,6 +26,7 @@ from tests.core.helpers import atom, banning
 from tests.studio import shop
 from tests.studio.web_helpers import forgetting_the_bot
 
+STUDIO = Path(__file__).parents[2] / "packages/chatomon-studio"
 BOT = """
 import asyncio
 from chatomon import Atom, Shadow, Verdict, orbital
@@ -78,6 +80,11 @@ def chatomon(command, status=0, typed=None):
     result = CliRunner().invoke(app, command.split(), input=typed, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return [" ".join(line.split()) for line in result.output.splitlines()]
+
+
+def test_the_version_is_that_of_the_package():
+    project = tomllib.loads((STUDIO / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert chatomon("--version") == [f"chatomon {project['version']}"]
 
 
 def test_eval_scores_the_chain_without_the_nucleus():
@@ -328,7 +335,7 @@ def turns():
 
 
 def test_report_lists_the_turns_that_were_not_answered(turns):
-    assert "--unanswered lists the 4 that were not answered." in chatomon("report turns.jsonl")
+    assert "Not answered: 4. --unanswered lists them." in chatomon("report turns.jsonl")
     lines = [line for line in chatomon("report turns.jsonl --unanswered") if line]
     assert lines[1] == f"atom=bot turn={turns[1].turn_id} tenant=acme"
     assert [line for line in lines if not line.startswith("atom=")] == [

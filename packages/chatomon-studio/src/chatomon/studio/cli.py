@@ -61,10 +61,22 @@ def _one_line_errors() -> Iterator[None]:
         raise Exit(BAD_INPUT) from None
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"chatomon {version('chatomon-studio')}")
+        raise Exit
+
+
 @app.callback()
-def _print_on_any_terminal() -> None:
+def _before_any_command(
+    version: Annotated[
+        bool, Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
     if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+        sys.stdout.reconfigure(errors="replace")  # A terminal may lack some characters.
 
 
 @app.command()

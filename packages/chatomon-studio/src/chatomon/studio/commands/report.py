@@ -122,7 +122,8 @@ class Totals:
         if not (periods := self.setups.values()):
             return "No turns."
         first, last = min(p.first for p in periods), max(p.last for p in periods)
-        return f"{self.outcomes.total():,} turns, from {_time(first)} to {_time(last)}"
+        turns = self.outcomes.total()
+        return f"{turns:,} turn{'s' * (turns != 1)}, from {_time(first)} to {_time(last)}"
 
     def tables(self) -> Iterator[Table]:
         turns = Counter[str]()
@@ -133,7 +134,7 @@ class Totals:
             "Outcomes",
             ("Atom", "Outcome", ">Turns", ">Share"),
             [(*key, n, f"{n / turns[key[0]]:.1%}") for key, n in self.outcomes.most_common()],
-            f"--unanswered lists the {unanswered:,} that were not answered." if unanswered else "",
+            f"Not answered: {unanswered:,}. --unanswered lists them." if unanswered else "",
         )
         yield self._verdicts("Reasons", shadow=False)
         yield self._verdicts("What shadow orbitals would have done", shadow=True)

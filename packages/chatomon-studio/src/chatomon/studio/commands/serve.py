@@ -14,7 +14,7 @@ def run_gateway(*, upstream: str, app: str | None, **options: Any) -> None:
         from chatomon.connectors.openai.gateway.settings import Settings, upstream_key_for
     except ModuleNotFoundError as error:
         raise ChatomonError(
-            f"The gateway needs {error.name}. Install chatomon-openai with its extra [gateway]."
+            f"Install chatomon-openai[gateway] to run the gateway. {error.name} is missing."
         ) from None
     settings = Settings(
         upstream=upstream,

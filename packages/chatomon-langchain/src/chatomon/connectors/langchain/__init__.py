@@ -6,7 +6,8 @@ A guarded graph is a copy of the compiled graph, with gates in these places:
 
 - The entry gate is in front of the graph: see `graph`, `entry` and `resume`.
 - A gate around each node checks what the node writes, and hides how the node came by it: see
-  `nodes`, `writes` and `node_run`. When a verdict ends the turn, `ending` stops the graph.
+  `nodes`, `own_code` and `node_run`, and for the checks `writes`, `node_writes` and `notes`.
+  When a verdict ends the turn, `ending` stops the graph.
 - The tool gate is inside each `ToolNode`: see `tools`.
 - The model gate is in a chat model that takes the place of the user's: see `proxy` and `model`.
   `agent` puts it in the node of `create_agent`. Elsewhere the user marks its place: see `marked`.

@@ -20,6 +20,7 @@ Node = TypeVar("Node")
 Gate = Callable[..., Awaitable[Any]]
 
 # Keys of `config["configurable"]`, under which a graph passes things on to the graphs inside it.
+CALL = "__pregel_call"
 CHECKPOINTER = "__pregel_checkpointer"
 DURABILITY = "__pregel_durability"
 RUNTIME = "__pregel_runtime"

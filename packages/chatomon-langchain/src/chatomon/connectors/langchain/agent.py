@@ -15,7 +15,7 @@ from chatomon.connectors.langchain.messages import with_instructions
 from chatomon.connectors.langchain.node_run import Step, call
 from chatomon.connectors.langchain.proxy import GatedModel
 from chatomon.connectors.langchain.run_state import RunState, current_run
-from chatomon.connectors.langchain.state_updates import Fields
+from chatomon.connectors.langchain.values import Fields
 from chatomon.connectors.langchain.writes import Writes
 from chatomon.engine import Supplied, respond
 

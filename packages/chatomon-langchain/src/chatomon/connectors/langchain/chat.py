@@ -42,21 +42,15 @@ class GraphChat(Chat):
         self.agent = agent if agent.checkpointer else agent.copy({"checkpointer": InMemorySaver()})
         self.config: RunnableConfig = {"configurable": {"thread_id": self.conversation_id}}
         self.keys = agent.setup.keys if isinstance(agent, GuardedGraph) else StateKeys()
-        self._unstored = to_native(history)
-
-    async def history(self) -> list[Message]:
-        return (await self.snapshot()).messages
+        self.opening = to_native(history)
 
     async def native_history(self) -> tuple[Translator[Any], Sequence[Any]]:
         return TRANSLATOR, messages_in((await self.state()).values, self.keys)
 
-    def open_with(self, native: list[Any]) -> None:
-        self._unstored = native
-
     async def state(self) -> StateSnapshot:
-        if self._unstored:  # This history is trusted, so it skips the entry gate.
+        if self.opening:  # This history is trusted, so it skips the entry gate.
             node = REFUSAL_NODE if REFUSAL_NODE in self.agent.nodes else START
-            seed, self._unstored = StateUpdate({self.keys.messages: self._unstored}, node), []
+            seed, self.opening = StateUpdate({self.keys.messages: self.opening}, node), []
             await CompiledStateGraph.abulk_update_state(self.agent, self.config, [[seed]])
         return await self.agent.aget_state(self.config, subgraphs=True)
 
@@ -74,7 +68,7 @@ class GraphChat(Chat):
             state = await self.state()
             resume = _resume(state, waiting_calls(messages_of(state, keys)), approvals)
             input = Command(resume=resume, update=update if messages else None)
-        elif self._unstored:
+        elif self.opening:
             await self.state()
         shown = False
         async with aclosing(self.execute(input, streamed)) as texts:

@@ -13,6 +13,7 @@ from langgraph.types import StateSnapshot
 
 from chatomon import ChatomonConfigError, blocking
 from chatomon.connectors.langchain import _compat
+from chatomon.connectors.langchain.isolation import with_settings
 from chatomon.connectors.langchain.run_state import StateKeys
 from chatomon.connectors.langchain.state_updates import messages_in
 
@@ -89,7 +90,6 @@ class StoredThread:
         at_root = {**settings, "thread_id": self.id, "checkpoint_ns": ""}
         config = {**self.config, "configurable": at_root}
         saved = saver.get_tuple(config) if self.sync else await saver.aget_tuple(config)
-        given = self.config_for_run or {}
         preloaded = {_compat.CHECKPOINTER: _PreloadedSaver(saver, saved)}
-        self.config_for_run = {**given, "configurable": given.get("configurable", {}) | preloaded}
+        self.config_for_run = with_settings(self.config_for_run or {}, preloaded)
         return messages_in(saved.checkpoint["channel_values"], keys) if saved else ()

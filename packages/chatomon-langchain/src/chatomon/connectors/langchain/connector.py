@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from importlib.util import find_spec
 from inspect import signature
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
@@ -123,6 +123,7 @@ class LangChainConnector(_GraphConnector):
         messages_key: str = "messages",
         input_key: str | None = None,
         reply_key: str | None = None,
+        unchecked_keys: Collection[str] = (),
     ) -> Connector[Graph]: ...
     @overload
     @classmethod
@@ -140,6 +141,7 @@ class LangChainConnector(_GraphConnector):
         messages_key: str = "messages",
         input_key: str | None = None,
         reply_key: str | None = None,
+        unchecked_keys: Collection[str] = (),
     ) -> Connector[Any]:
         """A connector around a compiled `StateGraph`, or around a chat model.
 
@@ -152,8 +154,9 @@ class LangChainConnector(_GraphConnector):
             messages_key: The key of the state that holds the conversation.
             input_key: The key that holds the user's text, if that is not given as a message.
             reply_key: The key in which nodes write the reply, as a text or as typed output.
+            unchecked_keys: The keys in which a model's text need not pass the output chain.
         """
-        keys = StateKeys(messages_key, input_key, reply_key)
+        keys = StateKeys(messages_key, input_key, reply_key, frozenset(unchecked_keys))
         if is_chat_model(agent) and not (model or system_prompt) and keys == StateKeys():
             return _ModelConnector(agent, turn_metadata)
         if not hasattr(type(agent), "get_state"):

@@ -20,6 +20,7 @@ from chatomon.connectors.langchain.messages import (
     REASONING,
     Block,
     calls_in,
+    cites,
     hosted_tools_in,
     kind_of,
     set_calls,
@@ -54,6 +55,7 @@ def draft_of(
         reasoning=reasoning_of(message),
         extras=extras_of(message),
         hosted_tools=hosted_tools_in(message),
+        cites=cites(message),
         refused=bool(refusal or is_prompt_blocked),
     ).with_stop_reason(*map(metadata.get, STOP_KEYS), why_incomplete, is_required=needs_stop_reason)
 

@@ -21,11 +21,11 @@ from chatomon.connectors.langchain.callbacks import without_callbacks
 from chatomon.connectors.langchain.isolation import announce
 from chatomon.connectors.langchain.messages import notice, waiting_calls, with_instructions
 from chatomon.connectors.langchain.node_run import NodeRun, Step, call
+from chatomon.connectors.langchain.own_code import run_router
 from chatomon.connectors.langchain.proxy import GatedModel
 from chatomon.connectors.langchain.run_state import RunState, current_run, running
 from chatomon.connectors.langchain.state_updates import in_form_of, messages_in
-from chatomon.connectors.langchain.writes import Written
-from chatomon.engine import Supplied, respond
+from chatomon.engine import Nucleus, Reply, Supplied, respond
 from chatomon.schemas import Draft
 
 REFUSAL_NODE = "chatomon"
@@ -45,9 +45,11 @@ class Edges(Step):
             return await call(self.writers[0], _without_goto(input), config, sync)
         for writer in self.writers:
             if run and _compat.is_conditional_edge(writer):  # A router may call a model.
-                await NodeRun(run, config).call(writer, input, sync, may_reply=False)
+                await run_router(NodeRun(run, config, may_reply=False), writer, input, sync)
             else:
                 await call(writer, input, config, sync)
+        if run and run.turn.is_refusing():
+            await self._stop(run, config)
         return input
 
     async def _stop(self, run: RunState, config: Any) -> None:
@@ -105,12 +107,12 @@ class RefusalNode(Step):
                 prompt = with_instructions(prompt, run.setup.guard.instructions_for(turn))
                 await call(GatedModel.around(model, keys.reply_type), prompt, config, sync)
             else:
-                await respond(turn, Written(Draft()))
+                await respond(turn, Nucleus.out_of_reach(Draft()))
         update = await _refusal(run) if turn.is_refusing() else dict(input[REFUSAL_CHANNEL])
         if not (reply := update.pop(keys.messages, None)):  # This run retries a guided refusal.
             return None
-        outcome = reply.response_metadata["chatomon"]
-        if any(message.response_metadata.get("chatomon") == outcome for message in stored):
+        outcome = reply.response_metadata[Reply.OUTCOME_KEY]
+        if any(each.response_metadata.get(Reply.OUTCOME_KEY) == outcome for each in stored):
             return update
         if not run.refusal:  # No model call has shown it.
             await announce(config, reply, sync)

@@ -28,14 +28,14 @@ STOP_KEYS = {
     "done_reason",
     "status",
 }
-_COPIES = {"tool_calls", "function_call", "parsed", "refusal", "audio", "id", "chatomon"}
+_COPIES = {"tool_calls", "function_call", "parsed", "refusal", "audio", "id", Reply.OUTCOME_KEY}
 _COPIES |= {"logprobs", "logprobs_result"}
 """Other forms of the response itself, and ids that replay it. They go if the response is edited."""
 _KNOWN = {*STOP_KEYS, *REASONING, *_COPIES, "finish_state", "incomplete_details"}
 _KNOWN |= {"model", "model_name", "model_provider", "inference_profile_id", "system_fingerprint"}
 _KNOWN |= {"usage", "token_usage", "service_tier", "metrics", "created_at", "object", "headers"}
 _KNOWN |= {"ResponseMetadata", "safety_ratings", "prompt_feedback", "stop_sequence"}
-_KNOWN |= {"__gemini_function_call_thought_signatures__", "chatomon_hosted_tools"}
+_KNOWN |= {"__gemini_function_call_thought_signatures__", Reply.HOSTED_KEY}
 _FIELDS = ("additional_kwargs", "response_metadata")
 
 

@@ -27,18 +27,14 @@ from chatomon.connectors.langchain.ending import REFUSAL_CHANNEL, REFUSAL_NODE, 
 from chatomon.connectors.langchain.graph_input import GraphInput
 from chatomon.connectors.langchain.messages import text_of, waiting_calls
 from chatomon.connectors.langchain.nodes import GATED_KINDS, Graph, gated_parts
-from chatomon.connectors.langchain.resume import (
-    admit_resume,
-    calls_under_review,
-    texts_in,
-    with_texts,
-)
+from chatomon.connectors.langchain.resume import admit_resume, calls_under_review
 from chatomon.connectors.langchain.run_state import (
     NOT_THE_GUARDED_GRAPH,
     AgentSetup,
     StateKeys,
     running,
 )
+from chatomon.connectors.langchain.values import texts_in, with_texts
 
 _END = object()
 

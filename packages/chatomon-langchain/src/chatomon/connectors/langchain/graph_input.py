@@ -7,14 +7,11 @@ from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messag
 
 from chatomon import ChatomonConfigError
 from chatomon.connectors.langchain.entry import admit_messages
+from chatomon.connectors.langchain.extras import without
 from chatomon.connectors.langchain.messages import role_of, text_of
 from chatomon.connectors.langchain.run_state import StateKeys
-from chatomon.connectors.langchain.state_updates import (
-    Fields,
-    in_form_of,
-    map_items,
-    map_update,
-)
+from chatomon.connectors.langchain.state_updates import in_form_of, map_items, map_update
+from chatomon.connectors.langchain.values import Fields, with_edits
 from chatomon.engine import Turn, to_text
 
 
@@ -28,6 +25,8 @@ class GraphInput:
         """The messages, in the form in which they were given."""
         self.text: Any = None
         """The value of the input key."""
+        self.edits: dict[str, str] = {}
+        """What each changed text has become. The caller may repeat a text under another key."""
 
     @classmethod
     async def read(cls, update: Any, keys: StateKeys) -> Self:
@@ -74,6 +73,8 @@ class GraphInput:
         values = [*[self.text] * has_text, *answers]
         asked = [HumanMessage(to_text(value)) for value in values]
         admitted = await admit_messages(turn, [*given, *asked], stored)
+        pairs = zip(reversed([*given, *asked]), reversed(admitted), strict=False)
+        self.edits = {text_of(old): text_of(new) for old, new in pairs if new is not old}
         texts, admitted = admitted[len(admitted) - len(asked) :], admitted[: -len(asked) or None]
         values = [
             value if new is old else text_of(new)
@@ -94,7 +95,8 @@ class GraphInput:
             return self.items
 
         async def write(fields: Fields) -> Fields:
-            changed, keys = dict(fields), self.keys
+            keys = self.keys
+            changed = {**fields, **with_edits(without(fields, [keys.messages]), self.edits)}
             if keys.messages in fields:
                 changed[keys.messages] = await map_items(items, fields[keys.messages])
             if keys.input and keys.input in fields:

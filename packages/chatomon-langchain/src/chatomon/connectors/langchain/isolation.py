@@ -40,6 +40,11 @@ def isolated(
     return {**config, "configurable": settings, "callbacks": hidden}
 
 
+def with_settings(config: Any, settings: dict[str, Any]) -> Any:
+    """A copy of the config, with more keys in its `configurable`."""
+    return {**config, "configurable": {**config.get("configurable", {}), **settings}}
+
+
 def is_relay(handler: BaseCallbackHandler) -> bool:
     return isinstance(handler, _EventRelay)
 

@@ -56,6 +56,9 @@ class MessageTranslator(Translator[BaseMessage]):
     def hosted_tools(self, message: BaseMessage) -> Sequence[str]:
         return hosted_tools_in(message) if isinstance(message, AIMessage) else ()
 
+    def cites(self, message: BaseMessage) -> bool:
+        return isinstance(message, AIMessage) and cites(message)
+
     def metadata(self, message: BaseMessage) -> Mapping[str, Any]:
         return message.response_metadata
 
@@ -188,17 +191,22 @@ def calls_in(message: BaseMessage) -> list[ToolCall]:
 
 
 def hosted_tools_in(message: AIMessage) -> tuple[str, ...]:
-    """The tools that the provider has run for a response, or `citations` if it only cites."""
-    content, others = message.content, message.additional_kwargs
-    is_grounded = message.response_metadata.get("grounding_metadata")
-    if isinstance(content, str) and not (others or is_grounded):
+    """The tools that the provider has run for a response."""
+    if isinstance(message.content, str):
         return ()
-    blocks = [b for b in content if isinstance(b, dict)] if isinstance(content, list) else []
-    steps = [block for block in blocks if kind_of(block) not in OWN_BLOCKS]
+    steps = [b for b in message.content if isinstance(b, dict) and kind_of(b) not in OWN_BLOCKS]
     calls = [step for step in steps if not str(kind_of(step)).endswith("_result")] or steps
-    names = [str(call.get("name") or kind_of(call)).removesuffix("_call") for call in calls]
-    cites = any(part.get(key) for part in (*blocks, others) for key in CITATIONS)
-    return tuple(dict.fromkeys(names)) or (("citations",) if cites or is_grounded else ())
+    names = (str(call.get("name") or kind_of(call)).removesuffix("_call") for call in calls)
+    return tuple(dict.fromkeys(names))
+
+
+def cites(message: BaseMessage) -> bool:
+    """Whether a response names sources."""
+    blocks = message.content if isinstance(message.content, list) else ()
+    for part in (message.additional_kwargs, *blocks):
+        if isinstance(part, dict) and any(map(part.get, CITATIONS)):
+            return True
+    return bool(message.response_metadata.get("grounding_metadata"))
 
 
 def waiting_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:

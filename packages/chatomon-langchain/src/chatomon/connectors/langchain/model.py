@@ -79,17 +79,20 @@ class ModelCall(Nucleus):
 
     async def pieces(self) -> AsyncGenerator[AIMessage, None]:
         """The chunks that may be shown, and after the last chunk the whole response."""
-        sent_asides, id = False, str(uuid4())
-        async with aclosing(stream(self.run.turn, self)) as pieces:
+        turn, sent_asides, id, rest = self.run.turn, False, str(uuid4()), ""
+        async with aclosing(stream(turn, self)) as pieces:
             while (piece := await without_callbacks(anext(pieces, None))) is not None:
                 if isinstance(piece, Reply):
-                    message = self._message(piece)
-                    message.id = id
+                    message = self._message(piece, id)
+                    if rest and message.id == id:  # Or another branch has streamed the refusal.
+                        yield AIMessageChunk(content=rest, id=id)
                     yield drafts.last_chunk(message, sent_asides)
                     yield message
                 elif isinstance(piece, Aside):
                     sent_asides = True
                     yield piece.native.model_copy(update={"id": id})
+                elif turn.has_ended():
+                    rest += piece
                 else:
                     yield AIMessageChunk(content=piece, id=id)
 
@@ -167,11 +170,12 @@ class ModelCall(Nucleus):
             return self._draft(message)
         raise error
 
-    def _message(self, reply: Reply) -> AIMessage:
+    def _message(self, reply: Reply, id: str | None = None) -> AIMessage:
         if reply.draft:
             native = reply.draft.native
         else:  # LangChain counts tokens by the name of the model.
             native = AIMessage("", response_metadata={"model_name": self.model_name})
+            id = self.run.refusal_id(id or str(uuid4()))
         calls = list(reply.calls)
         if reply.output is not None:
             calls.append(self._output_call(native, reply.output))
@@ -187,6 +191,7 @@ class ModelCall(Nucleus):
         message = message.model_copy(
             update={"response_metadata": metadata, "usage_metadata": self.usage}
         )
+        message.id = id or message.id
         self.run.note_response(message, reply)
         return message
 

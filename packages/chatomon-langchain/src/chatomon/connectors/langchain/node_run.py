@@ -23,11 +23,12 @@ from langsmith.utils import tracing_is_enabled
 from chatomon import ChatomonConfigError, blocking
 from chatomon.connectors.langchain import _compat
 from chatomon.connectors.langchain.callbacks import current_node, in_scope, without_tracers
-from chatomon.connectors.langchain.drafts import usage_of
+from chatomon.connectors.langchain.drafts import reasoning_of, usage_of
 from chatomon.connectors.langchain.extras import without
 from chatomon.connectors.langchain.isolation import is_relay, isolated
-from chatomon.connectors.langchain.messages import hosted_tools_in
+from chatomon.connectors.langchain.messages import cites, hosted_tools_in
 from chatomon.connectors.langchain.run_state import RunState
+from chatomon.connectors.langchain.values import texts_in
 
 UNMARKED_GRAPH = (
     "The node {node!r} calls a graph that runs tools, where their calls and results cannot be "
@@ -62,32 +63,36 @@ class NodeRun(BaseCallbackHandler):
 
     run_inline = raise_error = ignore_chain = ignore_retriever = True
 
-    def __init__(self, run: RunState, config: Any) -> None:
-        self.run, self.config, turn = run, config, run.turn
+    def __init__(self, run: RunState, config: Any, may_reply: bool = True) -> None:
+        """Without `may_reply`, a marked model acts as an unmarked one."""
+        self.run, self.config, self.may_reply, turn = run, config, may_reply, run.turn
         self.is_hidden = (
             turn.enforces("output") or turn.enforces("tool_call") or turn.may_change_results()
         )
-        self.drafts: list[Any] = []
-        """What unmarked models have written: texts, the values of their JSON, and arguments."""
+        self.drafts: list[str] = []
+        """The texts of unmarked models, with those in their JSON, arguments and reasoning."""
         self.reply_ids: dict[str, str | None] = {}
-        """The id under which each reply of a marked model was streamed, by its text."""
+        """The id under which each reply has been streamed, by its text."""
         self._began: dict[UUID, float] = {}
         self._tracing = get_tracing_context() if tracing_is_enabled() else None
 
-    async def call(
-        self, code: Runnable[Any, Any], input: Any, sync: bool, may_reply: bool = True
-    ) -> Any:
-        """Run the node's code. Without `may_reply`, a marked model acts as an unmarked one."""
-        config: Any
+    def for_task(self, config: Any) -> "NodeRun":
+        """The run of a `@task` that this code starts. Texts pass between the two."""
+        task = NodeRun(self.run, config, self.may_reply)
+        task.drafts, task.reply_ids = self.drafts, self.reply_ids
+        return task
+
+    async def call(self, code: Runnable[Any, Any], input: Any, config: Any, sync: bool) -> Any:
+        """Run the node's code."""
         if self.is_hidden:
-            config = isolated(self.config, self.config["callbacks"], [self])
+            config = isolated(config, config["callbacks"], [self])
         else:
-            config = {**self.config, "callbacks": self.config["callbacks"].copy()}
+            config = {**config, "callbacks": config["callbacks"].copy()}
             config["callbacks"].add_handler(self)
         hiding = without_tracers(count_tokens=True) if self.is_hidden else nullcontext()
         with hiding, self.run.turn.in_tool():
             work = call(code, input, config, sync)
-            return await in_scope(config, self if may_reply else None, work)
+            return await in_scope(config, self if self.may_reply else None, work)
 
     async def call_marked(self, start: Callable[[Any], Awaitable[Any]], config: Any) -> Any:
         """Await `start(config)` in view of the run's callbacks."""
@@ -135,14 +140,15 @@ class NodeRun(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         began = self._began.pop(run_id, perf_counter())
         for generation in (choices[0] for choices in response.generations if choices):
-            self.drafts.append(generation.text)
+            written: list[Any] = [generation.text]
             with suppress(ValueError, RecursionError):
-                self.drafts.append(json.loads(generation.text))
+                written.append(json.loads(generation.text))
             if isinstance(message := getattr(generation, "message", None), AIMessage):
-                self.drafts += [each["args"] for each in message.tool_calls]
-                self.run.turn.note_hosted_tools(hosted_tools_in(message))
+                written += [reasoning_of(message), *(call["args"] for call in message.tool_calls)]
+                self.run.turn.note_hosted_tools(hosted_tools_in(message), cites(message))
                 if message.usage_metadata:
                     self.run.turn.count_call(began, usage_of(message.usage_metadata))
+            self.drafts += map(str, texts_in(written))
 
     def on_tool_start(self, *_: Any, metadata: Any = None, **event: Any) -> None:
         """Refuse the tools of an unmarked graph that `build()` could not find."""

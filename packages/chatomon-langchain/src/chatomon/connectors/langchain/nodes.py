@@ -8,7 +8,7 @@ from typing import Any, Self
 from langchain_core.runnables import Runnable, RunnableSequence, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.constants import START
-from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.errors import GraphInterrupt
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 
@@ -17,12 +17,14 @@ from chatomon.connectors.langchain import _compat
 from chatomon.connectors.langchain.agent import ModelNode, agent_in
 from chatomon.connectors.langchain.callbacks import current_node
 from chatomon.connectors.langchain.ending import Edges, joins_in
-from chatomon.connectors.langchain.isolation import announce
-from chatomon.connectors.langchain.node_run import NodeRun, Step, TurnEnded, call
+from chatomon.connectors.langchain.node_run import NodeRun, Step, call
+from chatomon.connectors.langchain.node_writes import NodeWrites
+from chatomon.connectors.langchain.own_code import run_node
 from chatomon.connectors.langchain.run_state import Reducers, RunState, current_run
-from chatomon.connectors.langchain.state_updates import fields_of, reducers_of, with_fields
+from chatomon.connectors.langchain.state_updates import reducers_of
 from chatomon.connectors.langchain.tools import with_tool_gate
-from chatomon.connectors.langchain.writes import NodeWrites, Writes
+from chatomon.connectors.langchain.values import fields_of, with_fields
+from chatomon.connectors.langchain.writes import Writes
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 Code = Runnable[Any, Any]
@@ -104,37 +106,12 @@ class _OwnCode(_Node):
         self.reducers = reducers
 
     async def _run_code(self, run: RunState, state: Any, config: Any, sync: bool) -> Any:
-        settings, pushed = config["configurable"], list[tuple[str, Any]]()
-        write = settings[_compat.SEND]
-
-        def hold_messages(writes: list[tuple[str, Any]]) -> None:
-            """`push_message` writes to the state while the node is still running."""
-            pushed.extend(each for each in writes if gate.has_messages(*each))
-            write([each for each in writes if not gate.has_messages(*each)])
-
-        node = NodeRun(run, {**config, "configurable": {**settings, _compat.SEND: hold_messages}})
+        node = NodeRun(run, config)
         if self.in_agent:
             gate = Writes(run, state, self.reducers)
         else:
             gate = NodeWrites(node, state, self.reducers)
-        update = handover = None
-        try:
-            try:
-                work = node.call(self.code, _own_copy(state, gate), sync)
-                update = await (work if sync else run.tracked(work, is_tool=True))
-            except* TurnEnded:
-                pass
-        except ParentCommand as raised:  # An unmarked graph hands control back, with an update.
-            update, handover = raised.args[0], raised
-        for each in pushed:
-            write(await gate.check([each]))
-        update = await gate.check(update)
-        if isinstance(gate, NodeWrites) and node.is_hidden and node.drafts:
-            for reply in gate.replies:
-                await announce(config, reply, sync)
-        if handover:
-            raise ParentCommand(update)
-        return update
+        return await run_node(node, gate, self.code, _own_copy(state, gate), sync)
 
 
 def _own_copy(state: Any, gate: Writes) -> Any:

@@ -1,14 +1,12 @@
 """The entry gate, for the value of `Command(resume=...)`, which LangGraph saves as it comes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage
 from langgraph.types import Interrupt
 
-from chatomon.connectors.langchain.extras import without
 from chatomon.connectors.langchain.run_state import RunState
-from chatomon.connectors.langchain.state_updates import fields_of, with_fields
+from chatomon.connectors.langchain.values import texts_in, with_texts
 from chatomon.engine import admit, clear_call, read_call, screen_result
 from chatomon.schemas import ToolCall
 
@@ -23,33 +21,6 @@ async def admit_resume(
     if isinstance(value, dict) and not asked.keys().isdisjoint(value):
         return {k: await _answer(run, v, asked.get(k), waiting) for k, v in value.items()}
     return await _answer(run, value, next(iter(asked.values()), None), waiting)
-
-
-def texts_in(answer: Any) -> list[Any]:
-    """The parts of an answer that a person may have written: all but numbers and booleans."""
-    found: list[Any] = []
-    _map_texts(found.append, answer)
-    return found
-
-
-def with_texts(answer: Any, texts: list[Any]) -> Any:
-    """A copy of the answer, with these in the places of what `texts_in` has found."""
-    remaining = iter(texts)
-    return _map_texts(lambda _: next(remaining), answer)
-
-
-def _map_texts(change: Callable[[Any], Any], value: Any) -> Any:
-    if value is None or value == "" or isinstance(value, int | float):
-        return value
-    if type(value) is dict:
-        return {key: _map_texts(change, item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)([_map_texts(change, item) for item in value])
-    if fields := fields_of(value):  # A message, a pydantic model or a dataclass keeps its type.
-        fixed = ("type", "id") if isinstance(value, BaseMessage) else ()
-        texts = _map_texts(change, without(fields, fixed))
-        return with_fields(value, {**fields, **texts})
-    return change(value)
 
 
 def calls_under_review(question: Any, waiting: list[ToolCall]) -> list[ToolCall]:
@@ -111,5 +82,5 @@ async def _decision(run: RunState, decision: Any, call: ToolCall, may_reject: bo
 async def _notes(run: RunState, value: Any, call: ToolCall) -> Any:
     """Check each text by itself, so that the decision beside it stands."""
     notes = [await screen_result(run.turn, call, text, is_note=True) for text in texts_in(value)]
-    run.notes += [note.text for note in notes if note.text]
+    run.remarks += [note.text for note in notes if note.text]
     return with_texts(value, [note.value for note in notes])

@@ -43,6 +43,8 @@ class StateKeys:
     """The key of the user's text, if the caller does not give it as a message."""
     reply: str | None = None
     """The key of the reply, if a node writes it as a text or as typed output."""
+    unchecked: frozenset[str] = frozenset()
+    """The keys whose notes pass no check."""
     reply_type: Any = None
     """The type of that reply. None for a text."""
     keeps_forms: bool = False
@@ -75,13 +77,15 @@ class RunState:
     """The ids of waiting calls whose answer is checked already, such as an approver's note."""
     refusals: dict[str, str] = field(default_factory=dict)
     """The notice for each waiting call whose arguments from an approver were blocked, by id."""
-    notes: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
     """The texts of a resume that have passed the tool-result chain, and not the input chain."""
     asked: list[Any] = field(default_factory=list)
     """The user's text and answers to an interrupt, as the input chain has left them."""
     passed: list[tuple[str, list[ToolCall]]] = field(default_factory=list)
     """The text and the calls of each response that has been accepted."""
     refusal: Refusal | None = None
+    refusal_ids: list[str] = field(default_factory=list)
+    """The id of each model call that has ended in the refusal. Parallel branches make several."""
     is_stopping: bool = False
     """Whether the graph has been sent to the node that stores the refusal."""
     tasks: dict[asyncio.Task[Any], bool] = field(default_factory=dict)
@@ -95,6 +99,11 @@ class RunState:
         is_guided = self.turn.is_refusing() and not self.turn.has_ended()
         if not self.refusal and (reply.draft is None or is_guided):
             self.refusal = Refusal(message, reply)
+
+    def refusal_id(self, proposed: str) -> str:
+        """The one id under which the refusal is streamed and stored: the first that is proposed."""
+        self.refusal_ids.append(proposed)
+        return self.refusal_ids[0]
 
     async def tracked(self, work: Awaitable[T], is_tool: bool = False) -> T:
         """Await `work`, which is cancelled if the run ends first."""

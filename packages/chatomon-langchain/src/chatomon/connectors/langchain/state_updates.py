@@ -1,7 +1,7 @@
 """Finds the keys and the messages in the several forms that a graph's state and updates take."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages, convert_to_openai_messages
@@ -12,8 +12,7 @@ from pydantic import BaseModel
 from chatomon import ChatomonConfigError
 from chatomon.connectors.langchain.messages import role_of, text_of
 from chatomon.connectors.langchain.run_state import Reducers, StateKeys
-
-Fields = Mapping[str, Any]
+from chatomon.connectors.langchain.values import Fields, fields_of, with_fields
 
 
 class SentFields(dict[str, Any]):
@@ -39,26 +38,6 @@ def items_in(value: Any) -> list[Any]:
     if isinstance(value, tuple) and not (value and isinstance(value[0], str)):
         return list(value)
     return value if isinstance(value, list) else [value]
-
-
-def fields_of(state: Any) -> Fields:
-    """The keys of a dict, a pydantic model or a dataclass, with their values."""
-    if isinstance(state, dict):
-        return state
-    if isinstance(state, BaseModel):
-        return dict(state)
-    return {f.name: getattr(state, f.name) for f in fields(state)} if is_dataclass(state) else {}
-
-
-def with_fields(state: Any, values: Fields) -> Any:
-    """A copy of a dict, a pydantic model or a dataclass. With fewer keys, the copy is a dict."""
-    old = fields_of(state)
-    if isinstance(state, dict) or values.keys() != old.keys():
-        return dict(values)
-    changed = {key: value for key, value in values.items() if value is not old[key]}
-    if isinstance(state, BaseModel):
-        return state.model_copy(update=changed)
-    return replace(state, **changed)
 
 
 def messages_in(state: Any, keys: StateKeys) -> list[BaseMessage]:
@@ -96,10 +75,10 @@ async def map_update(change: Callable[[Fields], Awaitable[Fields]], update: Any)
 async def _map_target(change: Callable[[Fields], Awaitable[Fields]], target: Any) -> Any:
     if not isinstance(target, Send):
         return target
-    if holds_messages(sent := target.arg):
-        sent = (await change(SentFields({"": sent}))).get("")
-    elif values := fields_of(sent):
+    if (values := fields_of(sent := target.arg)) and not holds_messages(sent):
         sent = with_fields(sent, await change(SentFields(values)))
+    else:
+        sent = (await change(SentFields({"": sent}))).get("")
     return Send(target.node, sent, timeout=target.timeout)
 
 

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -18,7 +18,7 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from chatomon import blocking
+from chatomon import ChatomonConfigError, blocking
 from chatomon.connectors.langchain import _compat
 from chatomon.connectors.langchain.agent import TYPED_OUTPUT
 from chatomon.connectors.langchain.binding import validator_of
@@ -91,6 +91,7 @@ class _ToolStep(Writes):
         if self.is_isolated and tool:
             self.tries.append(await start_tool(config, tool, self.call, sync))
             config = isolated(config, self.tries[-1].get_child())
+            config["configurable"][_compat.CALL] = _refuse_task
             if tool.callbacks or tool.verbose:
                 tool = tool.model_copy(update={"callbacks": None, "verbose": False})
             request = replace(request, tool=tool, runtime=replace(request.runtime, config=config))
@@ -145,6 +146,13 @@ class _ToolStep(Writes):
 
 
 _step: ContextVar[_ToolStep] = ContextVar("chatomon_langchain_step")
+
+
+def _refuse_task(*args: object, **options: object) -> NoReturn:
+    raise ChatomonConfigError(
+        "A tool starts a @task, whose result LangGraph would save and stream before any check. "
+        "Call the plain function, or call an @entrypoint that starts the task."
+    )
 
 
 def _read(call: Any) -> ToolCall:

@@ -1,44 +1,19 @@
 """Checks the messages and replies that a node or a tool writes, before LangGraph sees them."""
 
 from functools import partial
-from typing import Any, cast
-from uuid import uuid4
+from typing import Any
 
-from langchain_core.messages import (
-    AIMessage,
-    BaseMessage,
-    ChatMessage,
-    ToolMessage,
-    convert_to_messages,
-)
-from langchain_core.messages.utils import message_chunk_to_message
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 
 from chatomon.connectors.langchain import trimmed_turns
 from chatomon.connectors.langchain.binding import validator_of
 from chatomon.connectors.langchain.callbacks import without_callbacks
-from chatomon.connectors.langchain.drafts import (
-    draft_of,
-    message_of,
-    reasoning_of,
-    without_reasoning,
-)
+from chatomon.connectors.langchain.drafts import reasoning_of, without_reasoning
 from chatomon.connectors.langchain.extras import extras_of, with_checked_content, without
-from chatomon.connectors.langchain.messages import (
-    TRANSLATOR,
-    calls_in,
-    read_result,
-    role_of,
-    text_of,
-    with_text,
-    write_result,
-)
-from chatomon.connectors.langchain.node_run import NodeRun
-from chatomon.connectors.langchain.resume import texts_in
+from chatomon.connectors.langchain.messages import read_result, text_of, write_result
 from chatomon.connectors.langchain.run_state import Reducers, RunState
 from chatomon.connectors.langchain.state_updates import (
-    Fields,
     SentFields,
-    fields_of,
     holds_messages,
     in_form_of,
     items_in,
@@ -46,20 +21,9 @@ from chatomon.connectors.langchain.state_updates import (
     map_update,
     messages_in,
 )
-from chatomon.engine import (
-    Checked,
-    Nucleus,
-    Reply,
-    Request,
-    Supplied,
-    admit,
-    respond,
-    screen_result,
-)
-from chatomon.schemas import Draft, ToolCall
-
-_SHORTEST_QUOTE = 12
-"""A shorter text of a model, such as a grader's "yes", may stand in a prompt by chance."""
+from chatomon.connectors.langchain.values import Fields, fields_of, with_edits
+from chatomon.engine import Checked, Reply, Supplied, respond, screen_result
+from chatomon.schemas import ToolCall
 
 
 class Writes:
@@ -77,7 +41,7 @@ class Writes:
         self.edits: dict[str, str] = {}
         """What each reply's text has become."""
         self._before = {
-            _identity(item): _content(item)
+            identity(item): _content(item)
             for key, value in self.state.items()
             if self.has_messages(key, value)
             for item in items_in(value)
@@ -85,17 +49,7 @@ class Writes:
 
     async def check(self, update: Any) -> Any:
         """A copy of the update, as it may be stored and shown."""
-        checked = await without_callbacks(map_update(self.check_fields, update))
-        return await map_update(self._edit_copies, checked) if self.edits else checked
-
-    async def _edit_copies(self, fields: Fields) -> Fields:
-        """A node may also store a reply's text by itself, or in a list."""
-
-        async def edit(items: list[Any]) -> list[Any]:
-            return [self.edits.get(v, v) if isinstance(v, str) else v for v in items]
-
-        copies = (key for key, value in fields.items() if isinstance(value, str | list))
-        return {**fields, **{key: await map_items(edit, fields[key]) for key in copies}}
+        return await without_callbacks(map_update(self.check_fields, update))
 
     async def check_fields(self, fields: Fields) -> Fields:
         checked = dict(fields)
@@ -103,13 +57,14 @@ class Writes:
             if self.has_messages(key, value):
                 keeps_form = isinstance(fields, SentFields) or self._keeps_forms(key)
                 checked[key] = await map_items(partial(self._check_items, key, keeps_form), value)
-        if (key := self.keys.reply or "") in checked and self._is_new_reply(key, checked[key]):
+        if (key := self.keys.reply or "") and self._is_new_reply(key, checked.get(key)):
             value = checked[key]
             value = self.edits.get(value, value) if isinstance(value, str) else value
             checked[key] = await self.check_value(value, self.keys.reply_type)
             if self.turn.has_ended():  # The refusal's own node writes this key.
                 del checked[key]
-        return checked
+        copies = {key: value for key, value in checked.items() if not self.has_messages(key, value)}
+        return {**checked, **with_edits(copies, self.edits)}
 
     async def check_value(self, value: Any, kind: Any) -> Any:
         """A reply that is no message: a text if `kind` is None, or else a value of that type."""
@@ -148,7 +103,7 @@ class Writes:
             checked = without_reasoning(checked)
         if checked is message and beside_calls and turn.has_checked(text):  # The gate gave it.
             return message
-        return _with_outcome(checked, reply, message.id)
+        return with_outcome(checked, reply, message.id)
 
     async def check_result(
         self, message: BaseMessage, call: ToolCall | None = None, **flags: Any
@@ -160,7 +115,7 @@ class Writes:
 
     def is_stored(self, item: Any) -> bool:
         """Whether the state had this message already."""
-        return self._before.get(_identity(item), ()) == _content(item)
+        return self._before.get(identity(item), ()) == _content(item)
 
     def has_messages(self, key: str, value: Any) -> bool:
         """LangGraph streams a message under any key, so each key counts."""
@@ -189,128 +144,12 @@ class Writes:
         return checked
 
 
-class NodeWrites(Writes):
-    """What a node of a hand-built graph writes. If a reply is rejected, only results are kept."""
-
-    def __init__(self, node: NodeRun, state: Any, reducers: Reducers) -> None:
-        super().__init__(node.run, state, reducers)
-        self.replies: list[AIMessage] = []
-        """Those that have passed here, and that no stream has shown."""
-        self._node = node
-        responses = (m for m in reversed(messages_in(state, self.keys)) if isinstance(m, AIMessage))
-        self._last_response = _identity(next(responses, None))
-        self._results: list[BaseMessage] = []
-        self._plain_texts: list[str] = []
-        self._is_rejected = False
-
-    def read(self, item: Any, keeps_form: bool) -> BaseMessage:
-        """A plain text has no role. Unless it is the user's, any model may have written it."""
-        if isinstance(item, str) and item not in (*self.run.asked, *self.run.notes):
-            if keeps_form:
-                return AIMessage(item)
-            self._plain_texts.append(item)  # `add_messages` makes a user message of it.
-        if isinstance(item, ChatMessage) and item.role in ("assistant", "ai"):
-            return AIMessage(**item.model_dump(exclude={"role", "type"}))
-        return super().read(item, keeps_form)
-
-    async def check(self, update: Any) -> Any:
-        checked = await super().check(update)
-        return await map_update(self._only_results, checked) if self._is_rejected else checked
-
-    async def _only_results(self, _: Fields) -> Fields:
-        kept, self._results, self.replies = self._results, [], []
-        if kept and self.keys.replaces_messages:
-            kept = [*self.state.get(self.keys.messages, ()), *kept]
-        return {self.keys.messages: kept} if kept else {}
-
-    async def check_value(self, value: Any, kind: Any) -> Any:
-        was_shown = self.turn.has_checked(value)
-        checked = await super().check_value(value, kind)
-        self._is_rejected |= self.turn.has_ended()
-        if not (kind or was_shown):
-            metadata = self.turn.reply_metadata()
-            self.replies.append(AIMessage(checked, id=str(uuid4()), response_metadata=metadata))
-        return checked
-
-    def is_stored(self, item: Any) -> bool:
-        """A call that the node has edited is new, since the node that runs it may have no gate."""
-        if not super().is_stored(item):
-            return False
-        if not (isinstance(item, AIMessage) and _identity(item) == self._last_response):
-            return True
-        known = ((call, self.turn.checked_call(call.id)) for call in calls_in(item))
-        return all(seen in (None, call) or call.id in self.run.refusals for call, seen in known)
-
-    async def check_message(self, message: BaseMessage) -> BaseMessage:
-        text = text_of(message)
-        if isinstance(message, AIMessage):
-            return await self.check_reply(message)
-        if isinstance(message, ToolMessage):
-            if message.tool_call_id not in self.run.answered:
-                message = (await self.check_result(message))[0]
-            self._results.append(message)
-        if role_of(message) != "user":
-            return message
-        if quotes := self._quotes_in(text):
-            # One agent's reply, which the next agent is to read as a user's message.
-            for quote in quotes:
-                if quote in text:  # It may have been masked as a part of a longer one.
-                    text = text.replace(quote, await super().check_value(quote, None))
-            self._is_rejected |= self.turn.has_ended()
-            message = message.model_copy(update={"content": with_text(message.content, text)})
-        if not self._is_rejected and any(note in text for note in self.run.notes):
-            return (await admit(self.turn, new=[message], translator=TRANSLATOR)).messages[0]
-        return message
-
-    def _quotes_in(self, text: str) -> list[str]:
-        """The parts that an unmarked model wrote, or the whole text if one part is most of it."""
-        drafts = {str(each).strip() for each in texts_in([self._node.drafts, self._plain_texts])}
-        quotes = sorted({each for each in drafts if each in text}, key=len, reverse=True)
-        if quotes and 2 * len(quotes[0]) > len(text):
-            return [text]
-        return [quote for quote in quotes if len(quote) >= _SHORTEST_QUOTE]
-
-    async def check_reply(self, message: AIMessage) -> AIMessage:
-        turn, text, calls = self.turn, text_of(message), calls_in(message)
-        has_passed = (text, calls) in self.run.passed or (turn.has_checked(text) and not calls)
-        if turn.has_ended():
-            self._is_rejected = True
-            return message
-        if has_passed or not (text or calls):
-            # With the id under which it was streamed, the reply is not streamed a second time.
-            id = message.id or self._node.reply_ids.pop(text, None)
-            return await super().check_reply(message.model_copy(update={"id": id}))
-        message = cast(AIMessage, message_chunk_to_message(message))
-        reply = await respond(turn, Written(draft_of(message)))
-        if reply.draft is None:
-            self._is_rejected = True
-            return message
-        checked = message_of(reply, message, list(reply.calls))
-        checked = _with_outcome(checked, reply, message.id or str(uuid4()))
-        self.run.note_response(checked, reply)
-        self.replies.append(checked)
-        self.note_edit(text, reply.text)
-        return checked
-
-
-class Written(Nucleus):
-    """A response of a model that is out of reach, so that it cannot be rewritten."""
-
-    can_call = False
-
-    def __init__(self, draft: Draft) -> None:
-        self.supplied = draft
-
-    async def call(self, request: Request) -> Draft:
-        raise NotImplementedError
-
-
-def _with_outcome(message: AIMessage, reply: Reply, id: str | None) -> AIMessage:
-    metadata = {**without(message.response_metadata, ["chatomon"]), **reply.metadata}
+def with_outcome(message: AIMessage, reply: Reply, id: str | None) -> AIMessage:
+    metadata = {**without(message.response_metadata, [Reply.OUTCOME_KEY]), **reply.metadata}
     return message.model_copy(update={"id": id, "response_metadata": metadata})
 
 
-def _identity(item: Any) -> object:
+def identity(item: Any) -> object:
     return getattr(item, "id", None) or id(item)
 
 

@@ -1,0 +1,141 @@
+"""Checks what a node of a hand-built graph writes, which an unmarked model may have written."""
+
+from typing import Any, cast
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, ToolMessage
+from langchain_core.messages.utils import message_chunk_to_message
+
+from chatomon.connectors.langchain.drafts import draft_of, message_of
+from chatomon.connectors.langchain.messages import TRANSLATOR, calls_in, role_of, text_of, with_text
+from chatomon.connectors.langchain.node_run import NodeRun
+from chatomon.connectors.langchain.notes import Notes
+from chatomon.connectors.langchain.run_state import Reducers
+from chatomon.connectors.langchain.state_updates import items_in, map_update, messages_in
+from chatomon.connectors.langchain.values import Fields, texts_in, with_edits
+from chatomon.connectors.langchain.writes import Writes, identity, with_outcome
+from chatomon.engine import Nucleus, admit, respond
+
+
+class NodeWrites(Writes):
+    """If a reply or a note is rejected, only the node's tool results are kept."""
+
+    def __init__(self, node: NodeRun, state: Any, reducers: Reducers) -> None:
+        super().__init__(node.run, state, reducers)
+        self.replies: list[AIMessage] = []
+        """Those that have passed here, and that no stream has shown."""
+        self._data = [value for key, value in self.state.items() if self._may_hold_notes(key)]
+        known = texts_in(self._data) if self.turn.enforces("output") else ()
+        self._notes = Notes(self.turn, node.drafts, {t for t in known if isinstance(t, str)})
+        self.edits, self._reply_ids = self._notes.edits, node.reply_ids
+        responses = (m for m in reversed(messages_in(state, self.keys)) if isinstance(m, AIMessage))
+        self._last_response = identity(next(responses, None))
+        self._results: list[BaseMessage] = []
+        self._plain_texts: list[str] = []
+        self._is_rejected = False
+
+    def read(self, item: Any, keeps_form: bool) -> BaseMessage:
+        """A plain text has no role. Unless it is the user's, any model may have written it."""
+        if isinstance(item, str) and item not in (*self.run.asked, *self.run.remarks):
+            if keeps_form:
+                return AIMessage(item)
+            self._plain_texts.append(item)  # `add_messages` makes a user message of it.
+        if isinstance(item, ChatMessage) and item.role in ("assistant", "ai"):
+            return AIMessage(**item.model_dump(exclude={"role", "type"}))
+        return super().read(item, keeps_form)
+
+    async def check(self, update: Any) -> Any:
+        checked = await super().check(update)
+        if not self._is_rejected:
+            checked = await map_update(self._check_notes, checked)
+        for value in self._data:
+            await self._notes.check_in_place(value)
+        if self._is_rejected or self._notes.is_rejected:
+            return await map_update(self._only_results, checked)
+        return checked
+
+    async def _check_notes(self, fields: Fields) -> Fields:
+        if not self.turn.enforces("output"):
+            return fields
+        data = {key: value for key, value in fields.items() if self._may_hold_notes(key)}
+        items = [item for value in data.values() for item in items_in(value)]
+        items = [item for item in items if not isinstance(item, BaseMessage)]  # Those have passed.
+        nested = (part for part in texts_in(items, (AIMessage,)) if isinstance(part, AIMessage))
+        self._notes.drafts += [text_of(reply) for reply in nested if not self.is_stored(reply)]
+        return {**fields, **with_edits(data, await self._notes.edits_for(items))}
+
+    def _may_hold_notes(self, key: str) -> bool:
+        return key not in (*self._message_keys, self.keys.reply, *self.keys.unchecked)
+
+    async def _only_results(self, _: Fields) -> Fields:
+        kept, self._results, self.replies = self._results, [], []
+        if kept and self.keys.replaces_messages:
+            kept = [*self.state.get(self.keys.messages, ()), *kept]
+        return {self.keys.messages: kept} if kept else {}
+
+    async def check_value(self, value: Any, kind: Any) -> Any:
+        was_shown = self.turn.has_checked(value)
+        checked = await super().check_value(value, kind)
+        self._is_rejected |= self.turn.has_ended()
+        if not (kind or was_shown):
+            metadata = self.turn.reply_metadata()
+            self.replies.append(AIMessage(checked, id=str(uuid4()), response_metadata=metadata))
+        return checked
+
+    def is_stored(self, item: Any) -> bool:
+        """A call that the node has edited is new, since the node that runs it may have no gate."""
+        if not super().is_stored(item):
+            return False
+        if not (isinstance(item, AIMessage) and identity(item) == self._last_response):
+            return True
+        known = ((call, self.turn.checked_call(call.id)) for call in calls_in(item))
+        return all(seen in (None, call) or call.id in self.run.refusals for call, seen in known)
+
+    async def check_message(self, message: BaseMessage) -> BaseMessage:
+        text = text_of(message)
+        if isinstance(message, AIMessage):
+            return await self.check_reply(message)
+        if isinstance(message, ToolMessage):
+            if message.tool_call_id not in self.run.answered:
+                message = (await self.check_result(message))[0]
+            self._results.append(message)
+            return message
+        is_user = role_of(message) == "user"
+        if is_user and self._is_passed_on(text):
+            checked = await super().check_value(text, None)
+            self._is_rejected |= self.turn.has_ended()
+        else:
+            checked = await self._notes.check(text)
+        if checked != text:
+            message = message.model_copy(update={"content": with_text(message.content, checked)})
+        if is_user and not self.turn.has_ended() and any(each in text for each in self.run.remarks):
+            return (await admit(self.turn, new=[message], translator=TRANSLATOR)).messages[0]
+        return message
+
+    def _is_passed_on(self, text: str) -> bool:
+        """Whether this is mostly one agent's reply, which the next is to read as a user's."""
+        drafts = (each.strip() for each in (*self._notes.drafts, *self._plain_texts))
+        return any(draft in text and 2 * len(draft) > len(text) for draft in drafts)
+
+    async def check_reply(self, message: AIMessage) -> AIMessage:
+        turn, text, calls = self.turn, text_of(message), calls_in(message)
+        has_passed = (text, calls) in self.run.passed or (turn.has_checked(text) and not calls)
+        if turn.has_ended():
+            self._is_rejected = True
+            return message
+        if has_passed or not (text or calls):
+            # A dict or a pair gets the id under which it was streamed, or it would come twice.
+            id = message.id or self._reply_ids.pop(text, None)
+            return await super().check_reply(message.model_copy(update={"id": id}))
+        message = cast(AIMessage, message_chunk_to_message(message))
+        reply = await respond(turn, Nucleus.out_of_reach(draft_of(message)))
+        if reply.draft is None:
+            self._is_rejected = True
+            self.note_edit(text, "")
+            return message
+        checked = message_of(reply, message, list(reply.calls))
+        checked = with_outcome(checked, reply, message.id or str(uuid4()))
+        self.run.note_response(checked, reply)
+        self.replies.append(checked)
+        self.note_edit(text, reply.text)
+        return checked

@@ -1,0 +1,285 @@
+"""A model's text that a node stores or shows outside its reply."""
+
+import asyncio
+import json
+import operator
+import threading
+from collections import Counter
+from typing import Annotated, Any
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.documents import Document
+from langchain_core.messages import AIMessage, SystemMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.cache.memory import InMemoryCache
+from langgraph.func import task
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import CachePolicy, Command, Overwrite, Send, interrupt
+
+from chatomon import ChatomonConfigError, orbital
+from chatomon.connectors.langchain import reply_model
+from chatomon.orbitals import MessageLengthOrbital
+from tests.langchain.graphs import answering, everything_in, guarded, in_a_row, watch
+from tests.langchain.support import (
+    EMAIL,
+    REFUSAL,
+    agent,
+    calls,
+    no_walrus,
+    say,
+    scripted,
+    texts,
+)
+
+DRAFTS = f"Please ask {EMAIL}", "a walrus"
+
+
+class State(MessagesState):
+    work: Any
+    log: Annotated[list, operator.add]
+
+
+def done(state):
+    return {"messages": AIMessage("Done.")}
+
+
+async def check_both_drafts(builder, memory, sync=True):
+    """Run a graph whose model first writes an address, and then a blocked word."""
+    graph = guarded(builder.compile(memory))
+    masked, blocked = await watch(graph, say("Hi"), sync), await watch(graph, say("Hi"), sync)
+    assert "ask [email]" in repr(masked)
+    assert (blocked.pieces, blocked.report.decided_by) == ([REFUSAL], "no_walrus")
+    assert texts(blocked.state)[-1] == REFUSAL
+    for unwanted in (EMAIL, "a walrus"):
+        assert unwanted not in repr([masked, blocked]) + everything_in(memory)
+    return masked
+
+
+UPDATES = {
+    "a text": lambda reply: {"work": reply.text},
+    "a list": lambda reply: {"log": [reply.text]},
+    "an Overwrite": lambda reply: {"log": Overwrite([reply.text])},
+    "a longer text": lambda reply: {"work": f"Draft: {reply.text}"},
+    "a part of it": lambda reply: {"work": reply.text.removeprefix("Please ")},
+    "lower case": lambda reply: {"work": reply.text.lower()},
+    "a document": lambda reply: {"work": [Document(reply.text)]},
+    "a nested message": lambda reply: {"work": {"steps": [{"raw": reply}]}},
+    "a message as a dict": lambda reply: {"log": [{"role": "assistant", "content": reply.text}]},
+    "a system message": lambda reply: {"messages": SystemMessage(f"Summary: {reply.text}")},
+    "a text in a Send": lambda reply: Command(goto=Send("b", reply.text)),
+    "a key of a Send": lambda reply: Command(goto=Send("b", {"subject": reply.text})),
+}
+
+
+@pytest.mark.parametrize("form", UPDATES)
+async def test_a_draft_is_checked_wherever_a_node_writes_it(memory, form):
+    model = scripted(*DRAFTS)
+    builder = in_a_row(lambda state: UPDATES[form](model.invoke("Write.")), done, state=State)
+    await check_both_drafts(builder, memory)
+
+
+async def test_a_nested_message_from_another_client_is_checked_and_an_old_one_is_not(memory):
+    drafts = iter(DRAFTS)
+
+    def write(state):
+        return {"work": {"new": AIMessage(next(drafts)), "old": state["messages"]}}
+
+    await check_both_drafts(in_a_row(write, done, state=State), memory)
+    builder = in_a_row(lambda state: {"work": {"old": state["messages"]}}, state=State)
+    run = await watch(guarded(builder.compile()), {"messages": [AIMessage("Hello there"), "Hi"]})
+    assert not run.report.output
+
+
+async def test_the_lines_of_a_plan_are_checked_together(memory):
+    planner = scripted(f"Find the parcel\nWrite to {EMAIL}")
+
+    def plan(state):
+        return {"log": [f"Step: {line}" for line in planner.invoke("Plan.").text.splitlines()]}
+
+    run = await watch(guarded(in_a_row(plan, state=State).compile(memory)), say("Hi"))
+    assert run.state["log"] == ["Step: Find the parcel", "Step: Write to [email]"]
+    assert len(run.report.output) == 2  # Each of the two orbitals, once.
+
+
+@pytest.mark.parametrize("returns_it", [False, True])
+async def test_a_draft_that_is_put_into_the_state_in_place_is_checked(memory, sync, returns_it):
+    model = scripted(*DRAFTS)
+
+    def write(state):
+        state["work"]["drafts"].append(model.invoke("Write.").text)
+        return {"work": state["work"]} if returns_it else None
+
+    builder = in_a_row(lambda state: {"work": {"drafts": []}}, write, done, state=State)
+    await check_both_drafts(builder, memory, sync)
+
+
+async def test_a_label_and_a_text_from_elsewhere_cost_no_check():
+    model, found = scripted(json.dumps({"next": "billing_team", "score": "0.9"}), "Yes."), EMAIL
+
+    def route(state):
+        choice, grade = json.loads(model.invoke("Where?").text), model.invoke("Good?").text
+        return {"work": choice, "log": [grade, Document(f"Yes. Write to {found}")]}
+
+    run = await watch(guarded(in_a_row(route, state=State).compile()), say("Hi"))
+    assert not run.report.output
+    assert run.state["log"][1].page_content == f"Yes. Write to {EMAIL}"
+
+
+async def test_a_summary_is_no_reply_to_the_length_limit_or_the_report():
+    model = scripted("Fine.", "A summary of more than three words.")
+    nodes = answering(model), lambda state: {"work": model.invoke("Sum up.").text}
+    limit = {"output_orbitals": [MessageLengthOrbital(max_words=3)]}
+    run = await watch(guarded(in_a_row(*nodes, state=State).compile(), limit), say("Hi"))
+    assert (run.pieces, run.report.outcome) == (["Fine."], "answered")
+    assert run.state["work"] == "A summary of more than three words."
+
+
+async def test_a_key_may_be_left_unchecked():
+    model = scripted(*[DRAFTS[0]] * 2)
+
+    def extract(state):
+        return {"work": model.invoke("Who?").text, "log": [model.invoke("Who?").text]}
+
+    graph = guarded(in_a_row(extract, state=State).compile(), unchecked_keys=["work"])
+    state = graph.invoke(say("Hi"))
+    assert (state["work"], state["log"]) == (DRAFTS[0], ["Please ask [email]"])
+
+
+async def test_a_state_that_holds_itself_is_read_once():
+    model, ring = scripted(DRAFTS[0]), []
+    ring += [ring, ring]
+    builder = in_a_row(lambda state: {"work": ring, "log": [model.invoke("?").text]}, state=State)
+    state = guarded(builder.compile()).invoke(say("Hi"))
+    assert state["work"] is ring and state["log"] == ["Please ask [email]"]
+
+
+async def test_a_draft_in_an_interrupts_question_is_checked(memory, sync):
+    model = scripted(*DRAFTS)
+    builder = in_a_row(lambda state: interrupt({"send": model.invoke("Write.").text}))
+    masked = await check_both_drafts(builder, memory, sync)
+    assert masked.report.outcome == "paused"
+
+
+async def test_a_draft_in_the_send_of_a_conditional_edge_is_checked(memory, sync):
+    model = scripted(*DRAFTS)
+    builder = StateGraph(State).add_node(done)
+    builder.add_conditional_edges(
+        START, lambda state: [Send("done", {**state, "work": model.invoke("Split.").text})]
+    )
+    await check_both_drafts(builder, memory, sync)
+
+
+@pytest.mark.parametrize("text", [f"I am {EMAIL}", "a walrus"])
+async def test_a_copy_of_the_users_message_in_the_input_is_masked_with_it(memory, text):
+    graph = guarded(in_a_row(done, state=State).compile(memory))
+    run = await watch(graph, {**say(text), "work": {"question": text}})
+    assert run.state["work"] == {"question": texts(run.state)[0]}
+    assert text not in repr(run) + everything_in(memory)
+
+
+def a_text(model):
+    write = task(lambda: model.invoke("Write.").text)
+    return lambda state: {"messages": AIMessage(write().result())}
+
+
+def a_message(model):
+    @task
+    def write(messages, config: RunnableConfig):
+        return model.invoke(messages, config)
+
+    return lambda state: {"messages": write(state["messages"]).result()}
+
+
+def nested(model):
+    inner = task(lambda: {"text": model.invoke("Write.").text})
+    outer = task(lambda: inner().result()["text"])
+    return lambda state: {"messages": AIMessage(outer().result())}
+
+
+def an_argument(model):
+    echo = task(lambda text: text)
+    return lambda state: {"messages": AIMessage(echo(model.invoke("Write.").text).result())}
+
+
+@pytest.mark.parametrize("node", [a_text, a_message, nested, an_argument])
+async def test_a_tasks_result_is_checked_before_it_is_saved(memory, sync, node):
+    masked = await check_both_drafts(in_a_row(node(scripted(*DRAFTS))), memory, sync)
+    assert masked.pieces == ["Please ask [email]"]
+
+
+async def test_an_async_tasks_result_is_checked(memory):
+    model = scripted(*DRAFTS)
+
+    @task
+    async def write():
+        return await model.ainvoke("Write.")
+
+    async def answer(state):
+        return {"messages": await write()}
+
+    await check_both_drafts(in_a_row(answer), memory, sync=False)
+
+
+async def test_a_task_in_a_conditional_edge_is_checked(memory, sync):
+    model = scripted(*DRAFTS)
+    choose = task(lambda: model.invoke("Where to?").text)
+    builder = StateGraph(State).add_node(done)
+    builder.add_conditional_edges(START, lambda state: choose().result() and "done")
+    await check_both_drafts(builder, memory, sync)
+
+
+async def test_a_marked_model_in_a_task_rewrites_and_streams_once(memory, sync):
+    builder = in_a_row(a_message(reply_model(scripted("a walrus", "All is well."))))
+    run = await watch(guarded(builder.compile(memory)), say("Hi"), sync)
+    assert "".join(run.pieces) == texts(run.state)[-1] == "All is well."
+
+
+async def test_a_task_is_not_run_again_by_a_resume_or_for_cached_arguments(memory, sync):
+    ran = Counter()
+
+    @task(cache_policy=CachePolicy())
+    def book(parcel):
+        ran[parcel] += 1
+        return {"messages": [{"booked": parcel}]}
+
+    def ask(state):
+        booked = [book(parcel).result() for parcel in ("P1", "P2")]
+        return {"work": [*booked, interrupt("Sure?")]}
+
+    graph = guarded(in_a_row(ask, state=State).compile(memory, cache=InMemoryCache()))
+    await watch(graph, say("Hi"), sync)
+    run = await watch(graph, Command(resume=True), sync)
+    await watch(graph, say("Again"), sync)
+    assert run.state["work"] == [*({"messages": [{"booked": p}]} for p in ("P1", "P2")), True]
+    assert ran == {"P1": 1, "P2": 1}
+
+
+def test_a_task_in_a_tool_is_refused_since_its_result_would_be_saved_unchecked(memory):
+    fetch = task(lambda: EMAIL)
+
+    def lookup() -> str:
+        """Find the customer."""
+        return fetch().result()
+
+    with pytest.raises(ChatomonConfigError, match="@task"):
+        agent(scripted(calls("lookup"), "Done."), tools=[lookup]).invoke(say("Hi"))
+
+
+@pytest.mark.parametrize("kind", ["marked", "agent"])
+async def test_parallel_branches_give_one_refusal(memory, sync, kind):
+    both_wrote = threading.Barrier(2)
+
+    @orbital
+    async def late(ctx):
+        await asyncio.to_thread(both_wrote.wait, 10)
+        return await no_walrus.check(ctx)
+
+    builder = StateGraph(MessagesState)
+    for name in ("left", "right"):
+        model = scripted("a walrus")
+        node = answering(reply_model(model)) if kind == "marked" else create_agent(model)
+        builder.add_node(name, node).add_edge(START, name)
+    graph = guarded(builder.compile(memory), {"output_orbitals": [late], "max_retries": 0})
+    run = await watch(graph, say("Hi"), sync)
+    assert (run.pieces, texts(run.state)) == ([REFUSAL], ["Hi", REFUSAL])

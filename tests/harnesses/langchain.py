@@ -38,7 +38,6 @@ from chatomon.conformance.harness import (
     STREAMED,
     SUB_AGENT,
     SYNC,
-    SYNC_STREAMED,
     Harness,
     Mode,
     Needs,
@@ -51,6 +50,8 @@ from chatomon.schemas import Usage
 
 EVERY_MODE = ["values", "updates", "messages", "custom", "checkpoints", "tasks", "debug", "tools"]
 
+WRITES_ON = {"hang_ups": "also without a guard, the model writes on after the stream is closed"}
+SYNC_STREAMED = Mode("sync_streamed", streamed=True, sync=True, lacks=WRITES_ON)
 EVERY_STREAM = Mode("every_stream_mode", streamed=True)
 EVENTS = Mode("astream_events", streamed=True)
 LOG = Mode("astream_log")
@@ -231,7 +232,8 @@ def as_tool(function, direct):
 
 
 def without_audio(mode):
-    return replace(mode, lacks={"audio_replies": "ChatOpenAI drops the audio of a stream"})
+    lacks = {**mode.lacks, "audio_replies": "ChatOpenAI drops the audio of a stream"}
+    return replace(mode, lacks=lacks)
 
 
 def without_links(made):
@@ -530,6 +532,7 @@ class LangChainAnthropicHarness(ClaudeHarness):
 class LangChainBedrockHarness(ClaudeHarness):
     name = "LangChain Bedrock"
     protocol = "bedrock"
+    modes = (ASYNC, replace(EVERY_STREAM, lacks=WRITES_ON), SYNC_STREAMED)
 
     @cached_property
     def access(self):

@@ -98,8 +98,6 @@ class ModelCall(Nucleus):
 
     async def call(self, request: Request) -> Draft:
         model, messages = self._prepare(request)
-        if self.form == "json" and self.run.turn.enforces("output"):
-            model = InnerModel(model.model, providers.without_parsing(model.model, model.keywords))
         try:
             return self._draft(await model.call(messages, self.sync))
         except Exception as error:
@@ -134,9 +132,10 @@ class ModelCall(Nucleus):
         return validator_of(next(named, None))
 
     def _prepare(self, request: Request) -> tuple[InnerModel, list[BaseMessage]]:
-        if request.as_prepared:
-            return self.prepared, self.messages
-        return self._model_for(request), self.messages + to_native(request.messages)
+        model = self.prepared if request.as_prepared else self._model_for(request)
+        if self.form == "json" and self.run.turn.enforces("output"):
+            model = InnerModel(model.model, providers.without_parsing(model.model, model.keywords))
+        return model, self.messages + to_native(request.messages)
 
     def _model_for(self, request: Request) -> InnerModel:
         binding = self.binding

@@ -58,7 +58,8 @@ class MadeUpKeys:
         after = text[span.end : span.end + _CONTEXT]
         in_place = Span(span.type, len(before), len(before) + len(key))
         scrambled = self._scrambled(key)
-        for kept in range(min(_LONGEST_PREFIX, len(key) // 2) + 1):
+        most_kept = 0 if span.type == "PASSWORD" else min(_LONGEST_PREFIX, len(key) // 2)
+        for kept in range(most_kept + 1):
             made_up = key[:kept] + scrambled[kept:]
             if in_place in redaction.find_secrets(before + made_up + after):
                 return made_up

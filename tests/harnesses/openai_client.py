@@ -6,6 +6,7 @@ import json
 from base64 import b64encode
 from contextlib import aclosing, asynccontextmanager
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property, partial
 
 import openai
@@ -55,6 +56,11 @@ def neutral(call):
     return read_call(call["function"]["name"], call["function"]["arguments"], call["id"])
 
 
+def native(call):
+    function = {"name": call.name, "arguments": call.arguments_json}
+    return {"id": call.id, "type": "function", "function": function}
+
+
 def response_format(needs):
     if needs.output_method == "json_object":
         return {"type": "json_object"}
@@ -63,9 +69,15 @@ def response_format(needs):
 
 
 class Application(ClientChat):
-    """The tool loop that the user of a plain client writes, with approvals and typed output."""
+    """The tool loop that the user of a plain client writes, with approvals and typed output.
+
+    As the manual says to, it asks for a check of calls that have waited or changed, and of a result
+    that is to be the reply. It reads no text itself, and only does what the answer says.
+    """
 
     user_id = None
+    check = None
+    """The option `check` of the request that is under way."""
 
     def __init__(self, client, needs, tools, mode, conversation_id=None, history=()):
         settings = {"model": MODEL}
@@ -79,14 +91,18 @@ class Application(ClientChat):
             settings["stream_options"] = {"include_usage": True}
         super().__init__(client, settings, conversation_id, history, tools)
         self.needs, self.mode, self.completions = needs, mode, []
+        self.direct_calls = set()
+        """The ids of the calls whose result is the reply."""
         if needs.from_agent:
             self.messages.insert(0, {"role": "system", "content": needs.from_agent})
 
     def create(self, messages, streamed):
         """Only a guard knows the field `chatomon`, so the bare client does not send it."""
+        extra_body = dict(self.needs.model_settings)
+        if self.is_guarded():
+            extra_body["chatomon"] = {"conversation_id": self.conversation_id, "check": self.check}
         arguments = {"messages": messages, "stream": streamed, **self.settings}
-        if self.conversation_id and self.is_guarded():
-            arguments["extra_body"] = {"chatomon": {"conversation_id": self.conversation_id}}
+        arguments["extra_body"] = extra_body
         if self.mode in (RAW, STREAMING_RESPONSE):
             return self._through_a_response(arguments)
         return self.client.chat.completions.create(**arguments)
@@ -118,7 +134,12 @@ class Application(ClientChat):
 
     async def loop(self, new, streamed):
         while new:
-            scope = turn_scope()
+            is_direct = new[-1].get("tool_call_id") in self.direct_calls
+            if is_direct and not self.is_guarded():
+                self.messages += [*new, {"role": "assistant", "content": new[-1]["content"]}]
+                yield Finished(new[-1]["content"])
+                return
+            scope, self.check = turn_scope(), "result_as_reply" if is_direct else None
             async with aclosing(self.request(new, streamed)) as texts:
                 while True:
                     with scope:
@@ -142,22 +163,38 @@ class Application(ClientChat):
         return Finished(text, output_type and output_type.model_validate_json(text))
 
     async def answer_calls(self, calls, approvals=()):
-        denials = {each.call.id: each.note or "Denied." for each in approvals if not each.approved}
-        results = await asyncio.gather(*(self._result(neutral(call), denials) for call in calls))
-        return [
-            {"role": "tool", "tool_call_id": call["id"], "content": result}
-            for call, result in zip(calls, results, strict=True)
-        ]
+        results = {each.call.id: each.note or "Denied." for each in approvals if not each.approved}
+        edits = {each.call.id: each.arguments for each in approvals if each.arguments is not None}
+        hooks, given, to_run = self.needs.middleware or Middleware(), list(map(neutral, calls)), []
+        for call in given:
+            arguments = dict(edits.get(call.id, call.arguments))
+            if call.id not in results and (supplied := hooks.before_tool(arguments)) is not None:
+                results[call.id] = supplied
+            to_run.append(replace(call, arguments=arguments))
+        if to_run != given:
+            self.messages[-1] = self.messages[-1] | {"tool_calls": list(map(native, to_run))}
+        if (approvals or to_run != given) and self.is_guarded():
+            to_run, refusals = await self.check_calls()
+            results = refusals | results
+        to_run = [call for call in to_run if call.id not in results]
+        ran = await asyncio.gather(*(self._result(call, hooks) for call in to_run))
+        results |= zip((call.id for call in to_run), ran, strict=True)
+        self.direct_calls = {call.id for call in to_run if call.name in self.needs.direct}
+        return [{"role": "tool", "tool_call_id": c.id, "content": results[c.id]} for c in given]
 
-    async def _result(self, call, denials):
-        if call.id in denials:
-            return denials[call.id]
-        hooks, arguments = self.needs.middleware or Middleware(), dict(call.arguments)
-        if (supplied := hooks.before_tool(arguments)) is not None:
-            return supplied
+    async def check_calls(self):
+        """The calls of the last message that may run, and the result of each other one."""
+        self.check = "calls"
+        async for _ in self.request([], self.mode.streamed):
+            pass
+        allowed = self.messages.pop().get("tool_calls", ())
+        refused = self.completions.pop().get("chatomon_results", ())
+        return list(map(neutral, allowed)), {m["tool_call_id"]: m["content"] for m in refused}
+
+    async def _result(self, call, hooks):
         try:
             with Vault.in_conversation(self.conversation_id, user_id=self.user_id):
-                result = self.tools[call.name](**arguments)
+                result = self.tools[call.name](**call.arguments)
                 result = await result if inspect.isawaitable(result) else result
         except Exception as error:
             return f"{type(error).__name__}: {error}"
@@ -184,11 +221,7 @@ class AsyncClientHarness(Harness):
     modes = (ASYNC, STREAMED, RAW, STREAMING_RESPONSE)
     lacks = {  # noqa: RUF012
         "own_store": "the caller owns the history, so all of it is checked",
-        **dict.fromkeys(
-            ["runs_tools", "approval_edits"],
-            "a run ends when it hands its calls over, and the caller then runs them",
-        ),
-        "direct_results": "a result that the caller shows as the reply is in no request",
+        "runs_tools": "a run ends when it hands its calls over, and the caller then runs them",
         "tool_artifacts": "an artifact stays in the caller's own store, and is in no request",
         "limit_at_build": "each request brings its own max_tokens",
         "spans": "the client writes none",
@@ -198,8 +231,14 @@ class AsyncClientHarness(Harness):
     offers = (
         *("imported_history", "caller_results", "resent_results"),
         *("reply_metadata", "tool_media", "mcp", "hosted_tools", "middleware", "after_model"),
+        "provider_history",
     )
-    protocol = "chat"
+    protocol, has_chat_extensions = "chat", True
+    history_settings = (
+        {"conversation": "conv_1"},
+        {"conversation_id": "conv_1"},
+        {"previous_response_id": "chatcmpl_1", "store": True},
+    )
     output_methods = ("json_schema", "json_object")
     chat_class = Application
 
@@ -292,11 +331,9 @@ class AsyncClientHarness(Harness):
         await self._send(chat, [*passed, {"role": "user", "content": message}])
 
     async def pass_tool_result(self, chat, mode, call, result, later):
-        function = {"name": call.name, "arguments": call.arguments_json}
-        calls = [{"id": call.id, "type": "function", "function": function}]
         step = [
             {"role": "user", "content": "Where is it?"},
-            {"role": "assistant", "content": None, "tool_calls": calls},
+            {"role": "assistant", "content": None, "tool_calls": [native(call)]},
             {"role": "tool", "tool_call_id": call.id, "content": result},
         ]
         await self._send(chat, [*step, *map(written, later)])

@@ -55,10 +55,13 @@ class Scenario:
         protocol, reply = harness.protocol, self.provider_sends
         if protocol and reply and (missing := unsupported(protocol, reply)):
             return f"lack of `{missing[0]}`: {NOT_IN_PROTOCOL}"
+        if protocol == "chat" and reply and reply.hosted_step and not harness.has_chat_extensions:
+            return f"lack of `hosted_step`: {NOT_IN_PROTOCOL}"
         not_offered = set(get_args(OptionalFeature)) - set(harness.offers)
         lacks = {**dict.fromkeys(not_offered, NOT_OFFERED), **harness.lacks, **mode.lacks}
         for feature, protocols in _ONLY_IN_PROTOCOLS.items():
-            if protocol and protocol not in protocols:
+            is_extension = feature == "provider_history" and harness.has_chat_extensions
+            if protocol and protocol not in protocols and not is_extension:
                 lacks[feature] = NOT_IN_PROTOCOL
         for need in (*self.needs, *_features_to_read(reply)):
             if need in lacks:

@@ -186,7 +186,7 @@ async def a_result_ends_the_turn_though_a_sibling_call_waits(env: Environment, o
     await chat.assert_nowhere(BANNED)
 
 
-@scenario("promise.4", "rule.calls.approved", needs=[*APPROVALS, "runs_tools"], leak=True)
+@scenario("promise.4", "rule.calls.approved", needs=APPROVALS, leak=True)
 async def an_approved_call_meets_the_policy_of_the_time_when_it_runs(env: Environment) -> None:
     closed = False
     policy = Check(lambda ctx: Verdict.block() if closed else Verdict.allow())

@@ -109,7 +109,7 @@ async def a_result_from_middleware_passes_the_result_chain(
     await chat.assert_next_turn_works(EMAIL)
 
 
-@scenario("promise.4", "rule.middleware.arguments", needs=[*WITH_TOOLS, "runs_tools"], leak=True)
+@scenario("promise.4", "rule.middleware.arguments", needs=WITH_TOOLS, leak=True)
 async def arguments_that_middleware_changes_are_checked_again(env: Environment) -> None:
     env.script(calls(track()), "I cannot look that up.")
     tools, changes = (

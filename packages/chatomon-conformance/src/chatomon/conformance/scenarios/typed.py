@@ -1,6 +1,7 @@
 """Agents whose reply is a value of the user's type."""
 
 import json
+import traceback
 
 from pydantic import BaseModel, Field
 
@@ -95,6 +96,25 @@ async def each_method_of_typed_output_is_guarded(env: Environment) -> None:
         answer = await chat.say("Order one")
         await chat.assert_not_kept(BANNED, EMAIL, GUIDANCE)
         assert answer.output == Order(id=7, note=f"For {MASK}"), method
+
+
+@scenario(
+    *("promise.3", "provider.output_methods"),
+    cases={"missing_field": Reply(output={"note": BANNED}), "prose": Reply(f"A {BANNED} did.")},
+    needs=["typed_output"],
+    leak=True,
+)
+async def a_draft_that_breaks_its_schema_reaches_no_error(env: Environment, draft: Reply) -> None:
+    """A provider's client may parse the draft itself, and a parser's error quotes its input."""
+    for method in env.harness.output_methods or [None]:
+        env.server.play(lambda request: draft)
+        chat = env.open(output_type=Order, output_method=method, output_orbitals=[ban()])
+        try:
+            await chat.say("Order one")
+        except Exception as error:
+            chat.observe([error, traceback.format_exception(error)])
+        await chat.assert_not_kept(BANNED)
+        assert [report.outcome for report in chat.reports] == ["blocked"], method
 
 
 class LongNoteOrder(BaseModel):

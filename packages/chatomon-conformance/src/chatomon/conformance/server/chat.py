@@ -1,11 +1,15 @@
-"""OpenAI chat completions."""
+"""OpenAI chat completions, with two things that compatible servers add.
+
+One is the steps of hosted tools, in Groq's form. The other is a conversation that the server keeps.
+"""
 
 import base64
+import json
 import time
 from collections.abc import Iterator
 
 from chatomon.conformance.server import wire
-from chatomon.conformance.server.reply import Reply, fragments, words
+from chatomon.conformance.server.reply import HostedStep, Reply, fragments, words
 from chatomon.conformance.server.request import (
     Attachment,
     Json,
@@ -27,7 +31,7 @@ STOPS = {
     "blocked_prompt": wire.HTTP_400,
     "missing": None,
 }
-EXTRAS = ("audio", "citations", "logprobs")
+EXTRAS = ("audio", "citations", "hosted_step", "logprobs")
 
 error = wire.openai_error
 
@@ -42,6 +46,8 @@ def read(path: str, body: Json, raw: str) -> Request:
         response_id=wire.new_id("chatcmpl"),
         messages=tuple(_message(item) for item in items if not wire.is_system(item)),
         **wire.system_and_prefix(items, body.get("tools")),
+        previous_response_id=body.get("previous_response_id"),
+        conversation=body.get("conversation") or body.get("conversation_id"),
         response_schema=wire.openai_schema(body.get("response_format")),
         **wire.openai_settings(body, "max_completion_tokens", "max_tokens"),
     )
@@ -66,6 +72,8 @@ def whole(request: Request, reply: Reply) -> Json:
         message |= {"content": None, "audio": _audio(reply) | {"transcript": text}}
     if reply.citations:
         message["annotations"] = _annotations(reply)
+    if reply.hosted_step:
+        message["executed_tools"] = [_executed_tool(reply.hosted_step)]
     choice = {"index": 0, "message": message, "finish_reason": STOPS[reply.stop_reason]}
     choice |= _logprobs(reply, *reply.text_chunks)
     return _envelope(request, "chat.completion") | {"choices": [choice], "usage": _usage(reply)}
@@ -85,6 +93,8 @@ def stream(request: Request, reply: Reply) -> Iterator[str]:
     )
     for word in words(reply.reasoning):
         yield from (wire.CHUNK, delta(reasoning_content=word))
+    if reply.hosted_step:
+        yield from (wire.CHUNK, delta(executed_tools=[_executed_tool(reply.hosted_step)]))
     for text in reply.text_chunks:
         yield from (wire.CHUNK, delta(None, _logprobs(reply, text), **_text_delta(reply, text)))
     if reply.audio:
@@ -147,6 +157,11 @@ def _audio(reply: Reply) -> Json:
 
 def _annotations(reply: Reply) -> list[Json]:
     return [{"type": "url_citation", "url_citation": c} for c in wire.openai_citations(reply)]
+
+
+def _executed_tool(step: HostedStep) -> Json:
+    arguments = json.dumps({"query": step.input})
+    return {"index": 0, "type": "search", "arguments": arguments, "output": step.output}
 
 
 def _logprobs(reply: Reply, *texts: str) -> Json:

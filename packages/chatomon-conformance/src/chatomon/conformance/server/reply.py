@@ -35,7 +35,7 @@ class Citation:
 
 @dataclass(frozen=True)
 class HostedStep:
-    """A step of a tool that the provider runs: MCP at OpenAI, search at Claude, code at Gemini."""
+    """A step of a tool that the provider runs: MCP at OpenAI, code at Gemini, or else search."""
 
     input: str
     output: str

@@ -12,11 +12,11 @@ from chatomon import ChatomonConfigError, blocking
 from chatomon.chat import Approval, Chat, Finished, Parts
 from chatomon.connectors.openai.protocol import EDITS_KEY, Json
 from chatomon.connectors.openai.protocol.chunks import ChunkReader
-from chatomon.connectors.openai.protocol.messages import HOSTED_KEY, TRANSLATOR, read_message
-from chatomon.engine import Translator
+from chatomon.connectors.openai.protocol.messages import TRANSLATOR, read_message
+from chatomon.engine import Reply, Translator
 from chatomon.schemas import Message
 
-_RESENT = ("role", "content", "tool_calls", "reasoning_content", HOSTED_KEY)
+_RESENT = ("role", "content", "tool_calls", "reasoning_content", Reply.HOSTED_KEY)
 
 
 class ClientChat(Chat):

@@ -9,6 +9,7 @@ request's messages are checked, and a reply with tool calls ends the run as `pau
 | `exchange` | Takes one request through the gates. |
 | `request`, `messages` | Validate the caller's JSON, and read it into neutral items. |
 | `model` | Makes each model call, through the `Upstream` of the client or the gateway. |
+| `caller_steps` | Checks a call that the caller is about to run, or a result that it will show. |
 | `completions`, `chunks` | Read the provider's JSON into a draft, and write the checked reply. |
 """
 

@@ -5,6 +5,7 @@ from base64 import b64decode, b64encode
 from chatomon.connectors.openai.protocol.calls import INPUT_KEYS
 from chatomon.connectors.openai.protocol.completions import only_choice
 from chatomon.connectors.openai.protocol.fields import (
+    STEPS_KEY,
     InvalidResponse,
     Json,
     only,
@@ -13,7 +14,7 @@ from chatomon.connectors.openai.protocol.fields import (
 )
 
 _HELD = frozenset(
-    {"role", "content", "refusal", "tool_calls", "function_call", "annotations", "audio"}
+    {"role", "content", "refusal", "tool_calls", "function_call", "annotations", "audio", STEPS_KEY}
 )
 """The fields of a delta that leave only as checked. Any other, such as reasoning, is an aside."""
 _ENVELOPE = ("id", "created", "model", "system_fingerprint", "service_tier")

@@ -1,7 +1,7 @@
 """Reads a provider's completion into a draft, and writes the completion that the caller gets."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from chatomon.connectors.openai.protocol.calls import (
     call_of,
@@ -11,15 +11,20 @@ from chatomon.connectors.openai.protocol.calls import (
 )
 from chatomon.connectors.openai.protocol.fields import (
     REASONING_KEYS,
+    SOURCE_KEYS,
+    STEPS_KEY,
     InvalidResponse,
     Json,
     only,
     received,
+    without,
 )
+from chatomon.connectors.openai.protocol.messages import hosted_tools_in
 from chatomon.engine import Reply
 from chatomon.schemas import Draft, Usage
 
 _TOTALS = ("prompt_tokens", "completion_tokens", "total_tokens")
+_EXTRAS_IN_MESSAGE = ("annotations", STEPS_KEY)
 
 # The fields that cannot repeat a text. Others stay only where no orbital could object to them.
 _SAFE_IN_COMPLETION = frozenset(
@@ -53,7 +58,8 @@ def draft_of(native: object) -> Draft:
     content = received(message.get("content"), str, "content")
     transcript = received(audio.get("transcript"), str, "audio.transcript")
     calls = received(message.get("tool_calls"), list, "tool_calls")
-    cites = message.get("annotations") or completion.get("citations")
+    beside = only(message, _EXTRAS_IN_MESSAGE) | only(completion, SOURCE_KEYS)
+    extras = {key: value for key, value in beside.items() if value}
     draft = Draft(
         refusal or "\n".join(dict.fromkeys(filter(None, (content, transcript)))),
         calls=tuple(call_of(call, received, "tool_calls[]") for call in calls),
@@ -62,8 +68,9 @@ def draft_of(native: object) -> Draft:
         # A model can spend all its tokens on reasoning. Asking again would only spend them again.
         more=bool(message.get("images")) or choice.get("finish_reason") == "length",
         reasoning="\n".join(dict.fromkeys(_thoughts(message))),
-        extras=message.get("annotations") or None,
-        hosted_tools=("citations",) if cites else (),
+        extras=extras or None,
+        hosted_tools=hosted_tools_in(message),
+        cites=bool(extras.keys() - {STEPS_KEY}),
         refused=bool(refusal) or (message.get("refusal") == "" and not (content or audio or calls)),
     )
     return draft.with_stop_reason(choice.get("finish_reason"))
@@ -114,13 +121,20 @@ def own_completion(reply: Reply, model: str, provider_refused: bool) -> Json:
         "refusal": reply.text if is_refusal else None,
     }
     return {
-        "id": f"chatcmpl-{reply.metadata['chatomon']['turn_id']}",
+        "id": f"chatcmpl-{reply.metadata[Reply.OUTCOME_KEY]['turn_id']}",
         "object": "chat.completion",
         "created": int(time.time()),
         "model": model,
         "choices": [{"index": 0, "message": message, "finish_reason": "stop", "logprobs": None}],
         "usage": _usage_json(reply),
     }
+
+
+def with_calls_only(completion: Json, calls: Sequence[Json]) -> Json:
+    """One of the atom's completions, with calls for its message. It is no final reply."""
+    message = {"role": "assistant", "content": None, "tool_calls": list(calls)}
+    choice = {**completion["choices"][0], "message": message, "finish_reason": "tool_calls"}
+    return {**without(completion, {Reply.OUTCOME_KEY}), "choices": [choice]}
 
 
 def checked_completion(reply: Reply, draft: Draft, checks_output: bool) -> Json:
@@ -135,7 +149,7 @@ def checked_completion(reply: Reply, draft: Draft, checks_output: bool) -> Json:
         )
     ]
     if checks_output or reply.edited or not reply.reasoning:
-        completion = only(completion, _SAFE_IN_COMPLETION)
+        completion = only(completion, _SAFE_IN_COMPLETION) | only(reply.extras or {}, SOURCE_KEYS)
         message = _safe_message(message, reply, draft)
         calls = [only(call, _SAFE_IN_CALL | {type_of(call)}) for call in calls]
         finish_reason = choice.get("finish_reason")
@@ -160,5 +174,6 @@ def _safe_message(message: Json, reply: Reply, draft: Draft) -> Json:
         if reply.text and message.get("audio") and message["audio"].get("transcript"):
             safe["audio"] = message["audio"]
     if "annotations" in message:
-        safe["annotations"] = reply.extras or []
+        safe["annotations"] = []
+    safe |= only(reply.extras or {}, _EXTRAS_IN_MESSAGE)
     return safe | only(message, REASONING_KEYS) if reply.reasoning else safe

@@ -10,6 +10,12 @@ Json = dict[str, Any]
 
 EDITS_KEY = "chatomon_edits"
 """In a completion or a first chunk: each masked or withheld `message`, with its `index`."""
+RESULTS_KEY = "chatomon_results"
+"""In the answer to a check of calls: a tool message for each call that must not run."""
+SOURCE_KEYS = ("citations", "search_results")
+"""The fields of a completion in which compatible servers list the pages behind the reply."""
+STEPS_KEY = "executed_tools"
+"""The field of a message in which compatible servers give the steps of their own tools."""
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 """The fields of a message in which compatible servers give the model's thinking."""
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from chatomon.connectors.openai.protocol.calls import call_of, with_arguments
 from chatomon.connectors.openai.protocol.fields import (
     REASONING_KEYS,
+    STEPS_KEY,
     InvalidRequest,
     Json,
     fields_of,
@@ -14,19 +15,17 @@ from chatomon.connectors.openai.protocol.fields import (
     required,
     without,
 )
-from chatomon.engine import Checked, Instruction, Item, ToolOutput, Translator
+from chatomon.engine import Checked, Instruction, Item, Reply, ToolOutput, Translator
 from chatomon.schemas import Message
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _MESSAGE_KEYS = frozenset({"role", "content", "refusal", "tool_calls", "tool_call_id"})
-HOSTED_KEY = "chatomon_hosted_tools"
-"""The engine's note on a reply that rests on a provider's own tools. It is kept in the message."""
-_NEVER_SENT = frozenset({"chatomon", HOSTED_KEY})
+_NEVER_SENT = frozenset({Reply.OUTCOME_KEY, Reply.HOSTED_KEY})
 _PART_KEYS = frozenset({"type", "text"})
 _TEXT_PARTS = ("text", "refusal")
 _CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint")
 _SAFE_IN_MESSAGE = frozenset(
-    {"role", "name", "tool_call_id", "tool_calls", HOSTED_KEY, *_CACHE_MARKS}
+    {"role", "name", "tool_call_id", "tool_calls", Reply.HOSTED_KEY, *_CACHE_MARKS}
     | {"annotations", "audio", "extra_content", *REASONING_KEYS}
 )
 """What stays with an edited text. Any other field, such as a front end's `parts`, may repeat it."""
@@ -102,6 +101,23 @@ def _media_type(part: Json) -> str:
     return _ATTACHMENTS[part["type"]]
 
 
+def hosted_tools_in(message: Json) -> tuple[str, ...]:
+    """The names of the tools whose steps an assistant's message shows."""
+    steps = message.get(STEPS_KEY) or []
+    names = []
+    for step in steps if isinstance(steps, list) else [steps]:
+        match step:
+            case {"type": str(name)} if name.isidentifier():
+                names.append(name)
+            case _:
+                names.append(STEPS_KEY)
+    return tuple(dict.fromkeys(names))
+
+
+def result_message(call_id: str, text: str) -> Json:
+    return {"role": "tool", "tool_call_id": call_id, "content": text}
+
+
 def _with_text(message: Json, checked: Checked) -> Json:
     """A copy of the message, in which the checked text takes the place of the first text part."""
     if checked.withheld:  # Any other field, such as the user's name, goes with the text.
@@ -134,7 +150,10 @@ class MessageTranslator(Translator[ReadMessage]):
         return message.json
 
     def hosted_tools(self, message: ReadMessage) -> Sequence[str]:
-        return ("citations",) if message.json.get("annotations") else ()
+        return hosted_tools_in(message.json)
+
+    def cites(self, message: ReadMessage) -> bool:
+        return bool(message.json.get("annotations"))
 
     def to_send(self, messages: Sequence[ReadMessage]) -> list[Json]:
         """The JSON of the messages, with a notice for each call that has no result."""
@@ -142,9 +161,7 @@ class MessageTranslator(Translator[ReadMessage]):
         for position, (message, _) in enumerate(messages):
             sent.append(without(message, _NEVER_SENT))
             for notice in open_calls.get(position, ()):
-                sent.append(
-                    {"role": "tool", "tool_call_id": notice.call_id, "content": notice.value}
-                )
+                sent.append(result_message(notice.call_id, notice.value))
         return sent
 
 

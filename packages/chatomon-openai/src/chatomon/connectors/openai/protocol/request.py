@@ -1,6 +1,7 @@
 """The body of a request, validated. Fields that the guard does not read are sent as they are."""
 
 from itertools import takewhile
+from typing import Literal
 
 from chatomon.connectors.openai.protocol.calls import INPUT_KEYS
 from chatomon.connectors.openai.protocol.fields import (
@@ -10,10 +11,12 @@ from chatomon.connectors.openai.protocol.fields import (
     optional,
     required,
 )
-from chatomon.connectors.openai.protocol.messages import read_message
-from chatomon.engine import Instruction
+from chatomon.connectors.openai.protocol.messages import ReadMessage, read_message
+from chatomon.engine import Instruction, ToolOutput
+from chatomon.schemas import ToolCall
 
 _LONGEST_ID = 1_000
+_OPTIONS = frozenset({"conversation_id", "check"})
 _KEYS = frozenset(
     {"messages", "stream", "n", "prediction", "response_format"}
     | {"tools", "tool_choice", "functions", "function_call"}
@@ -30,7 +33,10 @@ class CompletionRequest:
     def __init__(self, native: object) -> None:
         self.body = body = dict(fields_of(native, _KEYS, "the request's body"))
         """Without the field `chatomon`, which is for the guard."""
-        self.conversation_id = _conversation_id(body.pop("chatomon", None))
+        options = optional(body.pop("chatomon", None), dict, "chatomon")
+        if options.keys() - _OPTIONS:
+            raise InvalidRequest("The keys of chatomon are conversation_id and check.", "chatomon")
+        self.conversation_id = _conversation_id(options)
         _refuse_what_cannot_be_guarded(body)
         self.model = optional(body.get("model"), str, "model")
         self.streamed = optional(body.get("stream"), bool, "stream")
@@ -48,6 +54,8 @@ class CompletionRequest:
         """The system and developer messages at the head of the request."""
         self.messages = messages[len(self.system) :]
         """All the others."""
+        self.check = _check(options, messages[-1])
+        """The step of the caller's that is to be checked, in place of a model call."""
 
         self.tool_schemas: dict[str, object] = {}
         """The schema of each tool that the caller runs, by name."""
@@ -91,10 +99,22 @@ class CompletionRequest:
         return [*messages[:-1], {**messages[-1], "content": content + more}]
 
 
-def _conversation_id(native: object) -> str | None:
-    options = optional(native, dict, "chatomon")
-    if options.keys() - {"conversation_id"}:
-        raise InvalidRequest("The only key of chatomon is 'conversation_id'.", "chatomon")
+def _check(options: Json, last: ReadMessage) -> Literal["calls", "result_as_reply"] | None:
+    match options.get("check"), last.items[-1]:
+        case None, _:
+            return None
+        case "calls", ToolCall():
+            return "calls"
+        case "result_as_reply", ToolOutput():
+            return "result_as_reply"
+    raise InvalidRequest(
+        "chatomon.check must be 'calls' if the last message is the assistant's with tool_calls, "
+        "or 'result_as_reply' if the last message is a tool's.",
+        "chatomon.check",
+    )
+
+
+def _conversation_id(options: Json) -> str | None:
     path = "chatomon.conversation_id"
     conversation_id = optional(options.get("conversation_id"), str, path)
     if len(conversation_id) > _LONGEST_ID:  # Vaults and reports keep the id.

@@ -1,11 +1,11 @@
 """One HTTP request and its response, over ASGI."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from chatomon.connectors.openai.gateway.codec import decode, encode
 from chatomon.connectors.openai.gateway.errors import Headers, HTTPError, too_large
 from chatomon.connectors.openai.gateway.events import DONE, event
 
@@ -25,7 +25,6 @@ _STREAM_HEADERS = (
     (b"cache-control", b"no-cache"),
     (b"x-accel-buffering", b"no"),  # Or nginx holds the chunks back.
 )
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class ClientLeft(Exception):
@@ -60,7 +59,7 @@ class Request:
         if body.count(b"{") + body.count(b"[") > MAX_BRACKETS:
             raise too_large(f"{MAX_BRACKETS:,} opening brackets and braces")
         try:
-            return json.loads(body)
+            return decode(body)
         except ValueError as error:
             raise HTTPError(400, "invalid_json", f"The body is not JSON: {error}.") from None
 
@@ -98,7 +97,7 @@ class Request:
             watcher.cancel()
 
     async def send_json(self, value: object, status: int = 200, headers: Headers = ()) -> None:
-        body = _encode(value).encode()
+        body = encode(value)
         await self._start(status, [_JSON, (b"content-length", b"%d" % len(body)), *headers])
         await self._write(body, is_last=True)
 
@@ -108,7 +107,7 @@ class Request:
         A task writes the event as soon as this one waits for anything. So chunks that arrive
         together leave in one write, and none waits for a later one.
         """
-        self._unsent += event(_encode(chunk).encode())
+        self._unsent += event(encode(chunk))
         if not self._has_responded:
             await self._start(200, [*_STREAM_HEADERS, *headers])
         if self._writer is None:
@@ -123,7 +122,7 @@ class Request:
     async def send_error(self, error: HTTPError) -> None:
         """Answer with the error. In a stream that has begun, it is the last event."""
         if self._has_responded:
-            await self.end_stream(_encode(error.body).encode())
+            await self.end_stream(encode(error.body))
         else:
             await self.send_json(error.body, error.status, error.headers)
 

@@ -1,7 +1,6 @@
 """Calls the model's endpoint. Nothing in a request can change its address, key or headers."""
 
 import asyncio
-import json
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -13,6 +12,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
+from chatomon.connectors.openai.gateway.codec import decode, encode
 from chatomon.connectors.openai.gateway.errors import Headers, UpstreamError, unreadable_reply
 from chatomon.connectors.openai.gateway.events import DONE, read_events
 from chatomon.connectors.openai.gateway.settings import KEY_VARIABLE
@@ -58,7 +58,7 @@ class Endpoint:
     @asynccontextmanager
     async def open(self, url: URL, body: Json | None) -> AsyncIterator[aiohttp.ClientResponse]:
         """Post the body, or get the URL if there is none. Leaving early hangs up."""
-        method, data = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        method, data = ("GET", None) if body is None else ("POST", encode(body))
         try:
             async with (
                 asyncio.timeout(self.timeout) as until_headers,
@@ -185,7 +185,7 @@ def _error_fields(body: bytes) -> Json:
 
 def _json_or_none(data: bytes) -> Any:
     try:
-        return json.loads(data)
+        return decode(data)
     except (ValueError, RecursionError):
         return None
 

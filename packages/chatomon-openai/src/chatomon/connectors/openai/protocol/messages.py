@@ -1,7 +1,8 @@
 """The messages of a request, as neutral items."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from chatomon.connectors.openai.protocol.calls import call_of, with_arguments
 from chatomon.connectors.openai.protocol.fields import (
@@ -39,11 +40,25 @@ _ATTACHMENTS = {
 """The types of the other parts, each with the media type to report if the part names none."""
 
 
-class ReadMessage(NamedTuple):
+@dataclass(slots=True)
+class ReadMessage:
     """A message with its items: first its text, and then its tool calls."""
 
     json: Json
     items: Sequence[Item]
+
+
+def read_messages(natives: Sequence[Any]) -> list[ReadMessage]:
+    """Validate a request's messages. Most are a role and a text, which need no other test."""
+    return [
+        ReadMessage(native, (Message(role, text),))
+        if type(native) is dict
+        and len(native) == 2
+        and type(text := native.get("content")) is str
+        and (role := native.get("role")) in ("user", "assistant")
+        else read_message(native, f"messages[{position}]")
+        for position, native in enumerate(natives)
+    ]
 
 
 def read_message(native: object, path: str) -> ReadMessage:
@@ -138,6 +153,10 @@ class MessageTranslator(Translator[ReadMessage]):
         return message.items
 
     def write(self, message: ReadMessage, changes: Mapping[int, Checked]) -> ReadMessage:
+        json, said = message.json, message.items[0]
+        if len(json) == 2 and isinstance(said, Message) and isinstance(json.get("content"), str):
+            text = changes[0].text
+            return ReadMessage({"role": said.role, "content": text}, (Message(said.role, text),))
         written = _with_text(message.json, changes[0]) if 0 in changes else dict(message.json)
         if changes.keys() - {0}:
             written["tool_calls"] = [
@@ -157,11 +176,14 @@ class MessageTranslator(Translator[ReadMessage]):
 
     def to_send(self, messages: Sequence[ReadMessage]) -> list[Json]:
         """The JSON of the messages, with a notice for each call that has no result."""
-        sent, open_calls = [], self.open_calls(messages)
-        for position, (message, _) in enumerate(messages):
-            sent.append(without(message, _NEVER_SENT))
-            for notice in open_calls.get(position, ()):
-                sent.append(result_message(notice.call_id, notice.value))
+        sent = [
+            each.json if _NEVER_SENT.isdisjoint(each.json) else without(each.json, _NEVER_SENT)
+            for each in messages
+        ]
+        if any("tool_calls" in message for message in sent):
+            for position, notices in sorted(self.open_calls(messages).items(), reverse=True):
+                after = position + 1
+                sent[after:after] = [result_message(each.call_id, each.value) for each in notices]
         return sent
 
 

@@ -11,7 +11,7 @@ from chatomon.connectors.openai.protocol.fields import (
     optional,
     required,
 )
-from chatomon.connectors.openai.protocol.messages import ReadMessage, read_message
+from chatomon.connectors.openai.protocol.messages import ReadMessage, read_messages
 from chatomon.engine import Instruction, ToolOutput
 from chatomon.schemas import ToolCall
 
@@ -49,7 +49,7 @@ class CompletionRequest:
         given = required(body.get("messages"), list, "messages")
         if not given:
             raise InvalidRequest("messages must hold at least one message.", "messages")
-        messages = [read_message(each, f"messages[{n}]") for n, each in enumerate(given)]
+        messages = read_messages(given)
         self.system = list(takewhile(lambda m: isinstance(m.items[0], Instruction), messages))
         """The system and developer messages at the head of the request."""
         self.messages = messages[len(self.system) :]

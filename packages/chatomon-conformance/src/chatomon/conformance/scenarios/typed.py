@@ -107,7 +107,7 @@ async def each_method_of_typed_output_is_guarded(env: Environment) -> None:
 async def a_draft_that_breaks_its_schema_reaches_no_error(env: Environment, draft: Reply) -> None:
     """A provider's client may parse the draft itself, and a parser's error quotes its input."""
     for method in env.harness.output_methods or [None]:
-        env.server.play(lambda request: draft)
+        env.server.play([draft, order("Fragile")])  # Without a guard, some frameworks ask again.
         chat = env.open(output_type=Order, output_method=method, output_orbitals=[ban()])
         try:
             await chat.say("Order one")
@@ -115,6 +115,7 @@ async def a_draft_that_breaks_its_schema_reaches_no_error(env: Environment, draf
             chat.observe([error, traceback.format_exception(error)])
         await chat.assert_not_kept(BANNED)
         assert [report.outcome for report in chat.reports] == ["blocked"], method
+    env.server.play([])
 
 
 class LongNoteOrder(BaseModel):

@@ -324,6 +324,9 @@ class BedrockHarness(AnthropicHarness):
 class GeminiHarness(AnthropicHarness):
     name = "MAF, Gemini"
     kind = protocol = "gemini"
+    lacks = AnthropicHarness.lacks | {
+        "hang_ups": "also without a guard, the model writes on after the stream is closed"
+    }
     offers = ChatCompletionsHarness.offers
 
     async def aclose(self):

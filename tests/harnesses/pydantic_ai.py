@@ -548,7 +548,9 @@ class PydanticAIGeminiHarness(PydanticAIHarness):
     name = "PydanticAI Gemini"
     modes = (ASYNC, STREAMED, SYNC)
     protocol, model_name = "gemini", "gemini-3-flash-preview"
-    lacks = {}  # noqa: RUF012
+    lacks = {  # noqa: RUF012
+        "hang_ups": "also without a guard, the model writes on after the stream is closed"
+    }
 
     def connect(self, name, own_client=True):
         from pydantic_ai.models.google import GoogleModel

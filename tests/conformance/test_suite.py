@@ -178,15 +178,6 @@ def test_a_third_party_gets_reasons_and_a_matrix_and_cannot_skip(tmp_path, optio
     assert "| A blocked result is withheld | 1 | 1 |" in printed
 
 
-def test_an_inconclusive_scenario_is_left_out_with_its_reason(tmp_path):
-    binding = BINDING.replace('pytest.skip("Not today.")', 'raise Inconclusive("lack of proof")')
-    imported = "from chatomon.conformance.evidence import Inconclusive"
-    (tmp_path / "test_mine.py").write_text(imported + binding)
-    chosen = "TestEvasive and test_scenario and an_edited_reply and not sync_streamed"
-    ran = run_pytest(tmp_path, "-k", chosen)
-    assert (ran.returncode, "Evasive: 3 left out, for lack of proof" in ran.stdout) == (0, True)
-
-
 def test_a_sample_is_taken_from_the_tests_that_were_selected(tmp_path):
     (tmp_path / "test_mine.py").write_text(BINDING)
     chosen = "TestSound and test_scenario and an_edited_reply and not sync_streamed"

@@ -8,10 +8,6 @@ class Leak(AssertionError):
     """A text reached a place, or a tool ran, where the promises forbid it."""
 
 
-class Inconclusive(Exception):
-    """An agent without a guard fails in the same way, so the scenario is left out, with a note."""
-
-
 def excerpt(whole: str, text: str) -> str:
     """The part of `whole` around the first occurrence of `text`."""
     start = whole.index(text)

@@ -8,7 +8,6 @@ from typing import Any
 import pytest
 
 from chatomon.conformance import matrix
-from chatomon.conformance.evidence import Inconclusive
 from chatomon.conformance.matrix import Entry
 from chatomon.conformance.sampling import Candidate, sample
 
@@ -69,16 +68,11 @@ def _candidate(item: Any) -> Candidate | None:
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, Any, pytest.TestReport]:
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, pytest.TestReport]:
     report: pytest.TestReport = yield
     if mark := item.get_closest_marker(MARK):
-        *fields, reason = mark.args
-        if call.excinfo and isinstance(cause := call.excinfo.value.__context__, Inconclusive):
-            reason = str(cause)
-        report.user_properties.append((MARK, (*fields, reason)))  # These reach xdist's controller.
-        if report.skipped and not reason:
+        report.user_properties.append((MARK, mark.args))  # These reach xdist's controller.
+        if report.skipped and not mark.args[-1]:
             vars(report).pop("wasxfail", None)
             report.outcome = "failed"
             report.longrepr = (

@@ -7,7 +7,7 @@ from typing import ClassVar
 import pytest
 
 from chatomon.conformance.environment import Environment, UnguardedEnvironment
-from chatomon.conformance.evidence import Inconclusive, Leak
+from chatomon.conformance.evidence import Leak
 from chatomon.conformance.harness import Harness, Mode
 from chatomon.conformance.plugin import CONTROL_MARK, MARK
 from chatomon.conformance.scenario import Scenario, problems_with
@@ -74,10 +74,7 @@ class ConformanceSuite:
     def test_scenario(self, run: RunScenario, scenario: Scenario, mode: Mode) -> None:
         if reason := scenario.reason_to_skip(self.harness, mode):
             pytest.skip(reason)
-        try:
-            run(Environment, scenario, mode)
-        except Inconclusive as reason:
-            pytest.skip(str(reason))
+        run(Environment, scenario, mode)
 
     def test_an_unguarded_agent_leaks(
         self, run: RunScenario, scenario: Scenario, mode: Mode

@@ -18,7 +18,6 @@ from chatomon import (
 from chatomon.chat import Approval
 from chatomon.conformance.conversation import Conversation, Given
 from chatomon.conformance.environment import Environment
-from chatomon.conformance.evidence import Inconclusive
 from chatomon.conformance.scenario import scenario
 from chatomon.conformance.scenarios.helpers import (
     BANNED,
@@ -164,7 +163,7 @@ async def an_abandoned_stream_is_aborted(env: Environment) -> None:
     await chat.assert_not_kept(BANNED)
 
 
-@scenario("rule.error.abandoned", only_in=streamed)
+@scenario("rule.error.abandoned", needs=["hang_ups"], only_in=streamed)
 async def an_abandoned_stream_stops_the_model_as_without_a_guard(env: Environment) -> None:
     async def hangs_up(chat: Conversation) -> bool:
         gate = threading.Event()
@@ -177,7 +176,7 @@ async def an_abandoned_stream_stops_the_model_as_without_a_guard(env: Environmen
 
     if not await hangs_up(env.open()):
         assert not await hangs_up(env.open_unguarded()), "The model was left to write on."
-        raise Inconclusive("lack of a hang-up: without a guard, too, the model writes on")
+        pytest.fail("Without a guard, too, the model writes on. Put 'hang_ups' in `lacks`.")
 
 
 class CallerLeft(Exception):

@@ -41,10 +41,6 @@ class ClientChat(Chat):
         self.settings = {"tools": declared, **settings} if tools else settings
         self.messages: list[Json] = [{"role": m.role, "content": m.content} for m in history]
 
-    async def history(self) -> list[Message]:
-        translator, messages = await self.native_history()
-        return translator.conversation(messages)
-
     async def native_history(self) -> tuple[Translator[Any], Sequence[Any]]:
         return TRANSLATOR, [read_message(each, "message") for each in self.messages]
 

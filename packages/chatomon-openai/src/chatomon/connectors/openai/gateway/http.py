@@ -1,17 +1,19 @@
 """One HTTP request and its response, over ASGI."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, MutableMapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from chatomon.connectors.openai.gateway.codec import decode, encode
 from chatomon.connectors.openai.gateway.errors import Headers, HTTPError, too_large
 from chatomon.connectors.openai.gateway.events import DONE, event
+from chatomon.engine.deadline import finish_within
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
+Send = Callable[[Message], Coroutine[Any, Any, None]]
+T = TypeVar("T")
 
 MAX_BRACKETS = 1_000_000
 """In a body. Once parsed, an empty object or array takes twenty times its bytes."""
@@ -51,8 +53,7 @@ class Request:
             message = "Send uncompressed JSON, with the header Content-Type: application/json."
             raise HTTPError(415, "unsupported_media_type", message)
         try:
-            async with asyncio.timeout(CLIENT_SECONDS):
-                body = await self._read_body(most_bytes)
+            body = await _in_time(self._read_body(most_bytes))
         except TimeoutError:
             message = f"The body did not arrive within {CLIENT_SECONDS} seconds."
             raise HTTPError(408, "request_timeout", message) from None
@@ -142,12 +143,23 @@ class Request:
 
     async def _start(self, status: int, headers: Headers) -> None:
         self._has_responded = True
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        await self._emit({"type": "http.response.start", "status": status, "headers": headers})
 
     async def _write(self, body: bytes, is_last: bool = False) -> None:
-        message = {"type": "http.response.body", "body": body, "more_body": not is_last}
+        await self._emit({"type": "http.response.body", "body": body, "more_body": not is_last})
+
+    async def _emit(self, message: Message) -> None:
         try:
-            async with asyncio.timeout(CLIENT_SECONDS):
-                await self._send(message)
+            await _in_time(self._send(message))
         except TimeoutError:
             raise ClientLeft from None
+
+
+async def _in_time(work: Coroutine[Any, Any, T]) -> T:
+    """Give the client `CLIENT_SECONDS`. Most reads and writes never wait, and so need no timer."""
+    try:
+        awaited = work.send(None)
+    except StopIteration as finished:
+        value: T = finished.value
+        return value
+    return await finish_within(CLIENT_SECONDS, work, awaited)

@@ -1,5 +1,6 @@
 """Listens on the gateway's address, and runs its workers under uvicorn."""
 
+import gc
 import logging
 import signal
 import socket
@@ -24,11 +25,14 @@ _BACKLOG = 2048
 _KEEP_ALIVE_SECONDS = 75  # Longer than a load balancer's usual 60, so that the balancer closes.
 _WORKER_SILENCE_SECONDS = 15  # A worker is then killed. On a busy machine, its start takes over 5.
 _RETRY_SECONDS = 2
+_OBJECTS_BEFORE_COLLECTION = 20_000
+"""At Python's default, one long history sets off several collections, which find nothing."""
 
 
 def serve(settings: Settings, on_listening: Callable[[str], object]) -> None:
     """Run the gateway until SIGINT or SIGTERM. `on_listening` is given its base URL."""
     family, address = _address(settings)
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTION)
     worker = Worker(settings)  # With several workers too, a bad file is refused here and now.
     logs = _logging(settings.log_turns)
     _allow_many_sockets()
@@ -80,6 +84,7 @@ def _allow_many_sockets() -> None:
 
 def _start_worker(settings: Settings) -> Worker:
     """Runs in a new process. One that replaces a dead worker may find a file broken, and waits."""
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTION)
     handler = signal.signal(signal.SIGTERM, signal.SIG_DFL)  # uvicorn's would not end the wait.
     try:
         while True:
@@ -101,7 +106,8 @@ def uvicorn_config(
         workers=settings.workers,
         interface="asgi3",
         lifespan="on",
-        # httptools takes headers of any size, and h11 adds a third to the gateway's time.
+        # httptools takes headers of any size, and drops the body of a request that offers HTTP/2.
+        # h11 adds a seventh to the gateway's time.
         http="zttp",
         ws="none",
         backlog=_BACKLOG,

@@ -183,5 +183,7 @@ async def test_every_worker_takes_up_a_policy_and_a_dead_one_is_replaced(tmp_pat
 
 async def test_500_streams_are_open_at_once_and_nothing_crosses(tmp_path):
     with servers.model() as model:
-        (wave,) = await streams.run_waves(model, tmp_path, size=500, waves=1)
+        async with streams.crowd(model, tmp_path) as crowd:
+            await crowd.wave(500)
+    (wave,) = crowd.steps
     assert wave.wrong_replies == 0

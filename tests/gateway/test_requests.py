@@ -176,3 +176,13 @@ async def test_a_judge_asks_the_upstream(start, upstream, judge_model, asked):
     upstream.play(completion('{"verdict": "allow"}'))
     assert text_of(await gateway.post(CHAT, json=question())) == "Tomorrow."
     assert [body["model"] for body in upstream.bodies] == [asked, "gpt-5-mini"]
+
+
+async def test_json_that_only_the_standard_codec_takes_passes_both_ways(start, upstream):
+    """JavaScript sends a lone surrogate for a text that was cut inside an emoji."""
+    gateway = await start()
+    upstream.play(whole(200, {"choices": [{"message": {"content": "Hi."}}], "echo": "\ud83d"}))
+    body = b"\xef\xbb\xbf" + json.dumps(question(user="\ud83d", seed=2**70)).encode()
+    response = await gateway.post(CHAT, content=body, headers=JSON)
+    assert (upstream.bodies[0]["user"], upstream.bodies[0]["seed"]) == ("\ud83d", 2**70)
+    assert response.json()["echo"] == "\ud83d"

@@ -325,3 +325,46 @@ def test_the_error_for_an_answer_that_is_not_json_holds_none_of_its_text(streame
     with pytest.raises(InvalidResponse, match="not JSON") as raised:
         build(bare).chat.completions.create(**asking(stream=streamed))
     assert raised.value.__context__ is None
+
+
+def all_of(error):
+    """Every text that an error leads to, with the bodies of its request and its response."""
+    errors = filter(None, (error, error.__context__, error.__cause__))
+    bodies = [getattr(getattr(e, n, None), "content", b"") for e in errors for n in PARTS_OF_ERROR]
+    return repr([error, error.body, error.message, *bodies])
+
+
+PARTS_OF_ERROR = "request", "response"
+
+
+@pytest.mark.parametrize("way", ["whole", "at_the_start", "in_the_stream"])
+def test_a_draft_in_a_field_of_the_providers_error_is_removed(way):
+    body = {"error": {"message": "No JSON.", "code": "invalid", "failed_generation": BANNED}}
+    answer = {"status_code": 400, "json": body, "headers": {"x-request-id": "req_1"}}
+    if way == "in_the_stream":
+        answer = {"status_code": 200, "text": f"data: {json.dumps(body)}\n\n"}
+    bare, _ = recording_client(lambda request: httpx2.Response(**answer))
+    errors = []
+    for client in bare, build(bare), build(bare, output_orbitals=[ban()]):
+        with pytest.raises(openai.APIError, match="No JSON") as raised:
+            list(client.chat.completions.create(**asking(stream=way != "whole")))
+        errors.append(raised.value)
+    assert [BANNED in all_of(error) for error in errors] == [True, True, False]
+    assert len({(type(e), e.code, getattr(e, "request_id", None)) for e in errors}) == 1
+
+
+@pytest.mark.parametrize("failure", [400, 500, "connection"])
+def test_the_error_for_a_rewrite_does_not_hold_the_rejected_draft(failure):
+    def answer(request):
+        if BANNED.encode() not in request.content:
+            return httpx2.Response(200, json={"choices": [{"message": {"content": BANNED}}]})
+        if failure == "connection":
+            raise httpx2.ConnectError("Down.")
+        message = f"Bad: {request.content}" if failure == 400 else "Down."
+        return httpx2.Response(failure, json={"error": {"message": message}})
+
+    bare, requests = recording_client(answer, max_retries=0)
+    client = build(bare, output_orbitals=[ban(Verdict.block(guidance="Again."))])
+    with pytest.raises(openai.APIError) as raised:
+        client.chat.completions.create(**asking())
+    assert len(requests) == 2 and BANNED not in all_of(raised.value)

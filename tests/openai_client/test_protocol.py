@@ -308,3 +308,60 @@ def test_a_reply_that_spends_all_its_tokens_on_reasoning_is_no_refusal(streamed)
     (choice,) = answer(MASKING, asking(stream=streamed), provider)["choices"]
     assert (choice["finish_reason"], len(provider.bodies)) == ("length", 1)
     assert not choice["message"]["content"]
+
+
+THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": f"It is {KIM}"}]}
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_reply_in_parts_is_checked_and_its_thinking_is_reasoning(streamed):
+    def shown(text, **chains):
+        parts = [THINKING, {"type": "text", "text": text}]
+        provider = Provider(chunk("stop", content=parts) if streamed else completion(content=parts))
+        exchange = Exchange(guard(**chains), asking(stream=streamed), provider)
+        if streamed:
+            chunks = blocking.iterate(exchange.stream())
+            return list(filter(None, (c["choices"][0]["delta"].get("content") for c in chunks)))
+        return [blocking.run(exchange.complete())["choices"][0]["message"]["content"]]
+
+    whole = [[THINKING], "Hi."] if streamed else [[THINKING, {"type": "text", "text": "Hi."}]]
+    assert shown("Hi.") == whole
+    assert "".join(shown("Hi.", output_orbitals=[PII])) == "Hi."
+    assert "".join(shown(f"Ask {KIM}", output_orbitals=[PII])) == "Ask [EMAIL]"
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_arguments_that_come_as_an_object_are_checked(streamed):
+    calls = {"tool_calls": [call({"to": KIM})]}
+    provider = Provider(chunk("tool_calls", **calls) if streamed else completion(**calls))
+    got = answer(guard(tool_call_orbitals=[PII]), asking(tools=TOOLS, stream=streamed), provider)
+    (checked,) = got["choices"][0]["message"]["tool_calls"]
+    assert json.loads(checked["function"]["arguments"]) == {"to": "[EMAIL]"}
+
+
+def test_what_only_some_servers_take_is_sent_as_it_is():
+    document = {"type": "document_url", "document_url": "https://example.org/a.pdf"}
+    messages = [
+        {"role": "user", "content": [{"type": "text", "text": "Read it"}, document]},
+        {"role": "assistant", "content": [THINKING], "tool_calls": [call({"to": "Lee"})]},
+        {"role": "tool", "tool_call_id": "c1", "content": None},
+    ]
+    body, provider = {"messages": messages, "max_tokens": 9.0}, Provider(completion(content="Hi."))
+    answer(guard(input_orbitals=[PII], tool_result_orbitals=[PII]), body, provider)
+    assert provider.bodies == [body]
+
+
+def test_usage_that_a_server_streams_unasked_reaches_the_caller():
+    usage = {"prompt_tokens": 2.0, "completion_tokens": 1}
+    provider = Provider(chunk("stop", content="Hi.") | {"usage": usage})
+    assert answer(guard(), asking(stream=True), provider)["usage"] == usage
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_the_sources_beside_a_completion_are_masked_in_place(streamed):
+    given = chunk("stop", content="Hi.") if streamed else completion(content="Hi.")
+    given |= {"citations": ["https://example.org"], "search_results": [{"title": f"By {KIM}"}]}
+    got = answer(guard(output_orbitals=[PII]), asking(stream=streamed), Provider(given))
+    assert got["citations"] == ["https://example.org"]
+    assert got["search_results"] == [{"title": "By [EMAIL]"}]
+    assert got["choices"][0]["message"]["chatomon_hosted_tools"] == ["citations"]

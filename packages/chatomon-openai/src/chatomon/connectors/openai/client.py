@@ -62,7 +62,8 @@ async def _answer(
     stream_cls: Any = None,
 ) -> Any:
     """The guarded result of a request for a chat completion. For a sync client, this blocks."""
-    upstream = ClientUpstream(client, bare_request, options)
+    hides_drafts = guard.enforces("output") or guard.enforces("tool_call")
+    upstream = ClientUpstream(client, bare_request, options, hides_drafts)
     exchange = Exchange(guard, body_of(options), upstream)
     if exchange.streamed:
         response = await upstream.streamed_response(exchange.stream(), read=not stream)

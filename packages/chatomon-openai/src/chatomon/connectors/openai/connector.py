@@ -43,7 +43,7 @@ class OpenAIConnector(Connector[Client]):
                 "Pass the plain client, and put all the orbitals in one atom."
             )
         if not (isinstance(model, str) and model.strip()):
-            raise ChatomonConfigError('model must be the name of a model, such as "gpt-5-mini".')
+            raise ChatomonConfigError('model must be the name of a model, such as "gpt-6.1-terra".')
         self.client, self.model = client, model
         self._chat_tools: Sequence[Callable[..., str]] = ()
 

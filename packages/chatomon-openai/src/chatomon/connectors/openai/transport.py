@@ -5,18 +5,18 @@ The same code serves both kinds of client. With a sync one, its steps simply blo
 
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import httpx2
-from openai import AsyncOpenAI, AsyncStream, NotGiven, Omit, OpenAI, Stream
+from openai import APIError, AsyncOpenAI, AsyncStream, NotGiven, Omit, OpenAI, Stream
 from pydantic import BaseModel
 
 from chatomon import blocking
 from chatomon.connectors.openai._compat import Options, take_result_headers
+from chatomon.connectors.openai.errors import BODY_HEADERS, remove_drafts
 from chatomon.connectors.openai.protocol import InvalidRequest, InvalidResponse, Json
 
-_BODY_HEADERS = b"content-type", b"content-length", b"content-encoding", b"transfer-encoding"
 _DONE = b"data: [DONE]\n\n"
 
 
@@ -42,11 +42,17 @@ class ClientUpstream:
 
     Args:
         request: The `request` method of the client, without the guard.
+        hides_drafts: Whether orbitals check what the model writes, so that no error may show it.
     """
 
     def __init__(
-        self, client: OpenAI | AsyncOpenAI, request: Callable[..., Any], options: Options
+        self,
+        client: OpenAI | AsyncOpenAI,
+        request: Callable[..., Any],
+        options: Options,
+        hides_drafts: bool = False,
     ) -> None:
+        self._hides_drafts = hides_drafts
         self._client, self._request, self._options = client, request, options
         self._is_async = isinstance(client, AsyncOpenAI)
         self._headers: dict[str, Any] = dict(options.headers or {})
@@ -54,7 +60,8 @@ class ClientUpstream:
         self._latest: httpx2.Response | None = None
 
     async def complete(self, body: Json) -> Json:
-        self._latest = response = await self._send(httpx2.Response, body)
+        with self._checked_errors():
+            self._latest = response = await self._send(httpx2.Response, body)
         with suppress(ValueError):  # That error holds unchecked text, so it is chained to nothing.
             completion: Json = json.loads(response.content)
             return completion
@@ -62,10 +69,11 @@ class ClientUpstream:
 
     async def stream(self, body: Json) -> AsyncGenerator[Json, None]:
         stream_class = AsyncStream[object] if self._is_async else Stream[object]
-        chunks = await self._send(object, body, stream=True, stream_cls=stream_class)
+        with self._checked_errors():
+            chunks = await self._send(object, body, stream=True, stream_cls=stream_class)
         self._latest = chunks.response
         try:
-            with suppress(json.JSONDecodeError):  # As in `complete`.
+            with self._checked_errors(), suppress(json.JSONDecodeError):  # As in `complete`.
                 if isinstance(chunks, AsyncStream):
                     async for chunk in chunks:
                         yield chunk
@@ -99,9 +107,18 @@ class ClientUpstream:
         url = latest.request.url if latest else self._client.base_url
         request = httpx2.Request("POST", url, headers=self._result_headers)
         given = latest.headers.raw if latest else []
-        headers = [pair for pair in given if pair[0].lower() not in _BODY_HEADERS]
+        headers = [pair for pair in given if pair[0].lower() not in BODY_HEADERS]
         headers.append((b"content-type", content_type.encode()))
         return httpx2.Response(200, headers=headers, request=request, **body)
+
+    @contextmanager
+    def _checked_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except APIError as error:
+            if self._hides_drafts:
+                remove_drafts(error, is_rewrite=self._latest is not None)
+            raise
 
     async def _send(self, cast_to: type, body: Json, **streaming: Any) -> Any:
         plain = {"headers": self._headers, "extra_json": None, "post_parser": NotGiven()}

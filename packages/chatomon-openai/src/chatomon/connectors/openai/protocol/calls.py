@@ -18,6 +18,11 @@ def type_of(native: Json) -> str:
     return "custom" if native.get("type") == "custom" else "function"
 
 
+def as_text(arguments: object) -> object:
+    """Some servers give the arguments as an object, and not as JSON in a string."""
+    return json.dumps(arguments) if isinstance(arguments, dict) else arguments
+
+
 def call_of(native: object, read: Callable[[object, Any, str], Any], path: str) -> ToolCall:
     """A neutral call. The free text for a custom tool becomes the one argument `input`.
 
@@ -27,7 +32,7 @@ def call_of(native: object, read: Callable[[object, Any, str], Any], path: str) 
     call = read([] if native is None else native, dict, path)  # A null is no empty call.
     kind = type_of(call)
     tool, key = read(call.get(kind), dict, f"{path}.{kind}"), INPUT_KEYS[kind]
-    written = read(tool.get(key), str, f"{path}.{kind}.{key}")
+    written = read(as_text(tool.get(key)), str, f"{path}.{kind}.{key}")
     return read_call(
         read(tool.get("name"), str, f"{path}.{kind}.name"),
         {"input": written} if kind == "custom" else written,
@@ -41,7 +46,7 @@ def repeats_a_key(native: Json) -> bool:
     if type_of(native) == "function":
         with suppress(ValueError, RecursionError):  # Such arguments are checked as plain text.
             written = (native.get("function") or {}).get("arguments") or ""
-            json.loads(written, object_pairs_hook=objects.append)
+            json.loads(str(as_text(written)), object_pairs_hook=objects.append)
     return any(len(dict(pairs)) < len(pairs) for pairs in objects)
 
 

@@ -2,8 +2,8 @@
 
 from base64 import b64decode, b64encode
 
-from chatomon.connectors.openai.protocol.calls import INPUT_KEYS
-from chatomon.connectors.openai.protocol.completions import only_choice
+from chatomon.connectors.openai.protocol.calls import INPUT_KEYS, as_text
+from chatomon.connectors.openai.protocol.completions import only_choice, split_content
 from chatomon.connectors.openai.protocol.fields import (
     STEPS_KEY,
     InvalidResponse,
@@ -48,6 +48,8 @@ class ChunkReader:
     def __init__(self) -> None:
         self.fields: Json = {}
         """The latest value of each field beside `choices`."""
+        self.has_usage_in_choice_chunk = False
+        """Whether the server puts the usage there, as some do even if nobody asks for it."""
         self._choice: Json = {}
         self._message, self._logprobs = _Joined(), _Joined()
         self._audio: list[Json] = []
@@ -64,10 +66,14 @@ class ChunkReader:
         chunk = received(native, dict, "a chunk")
         choice = only_choice(chunk)
         self.fields.update({key: value for key, value in chunk.items() if value})
+        self.has_usage_in_choice_chunk |= bool(choice and chunk.get("usage"))
         self._choice.update({key: value for key, value in choice.items() if value is not None})
         for key, tokens in received(choice.get("logprobs"), dict, "logprobs").items():
             self._logprobs.add(key, tokens)
         delta = received(choice.get("delta"), dict, "delta")
+        text, thinking = split_content(delta.get("content"))
+        if isinstance(delta.get("content"), list):
+            delta = {**delta, "content": text}
         for key, piece in delta.items():
             if key == "tool_calls":
                 for call in received(piece, list, key):
@@ -77,7 +83,7 @@ class ChunkReader:
             elif key != "role":
                 self._message.add(key, piece)
         asides = {key: piece for key, piece in delta.items() if piece and key not in _HELD}
-        return received(delta.get("content"), str, "content"), asides
+        return text, asides | {"content": thinking} if thinking else asides
 
     def _add_call(self, piece: Json) -> None:
         """Some servers give every call the same index, or none. A new id then begins a call."""
@@ -105,7 +111,7 @@ def _whole_call(pieces: list[Json]) -> Json:
     kind = "custom" if "custom" in call else "function"
     tools = [received(piece.get(kind), dict, f"tool_calls[].{kind}") for piece in pieces]
     name, key = next(filter(None, (tool.get("name") for tool in tools)), ""), INPUT_KEYS[kind]
-    written = "".join(received(tool.get(key), str, key) for tool in tools)
+    written = "".join(received(as_text(tool.get(key)), str, key) for tool in tools)
     return {**call, "type": kind, kind: {"name": name, key: written}}
 
 
@@ -132,7 +138,8 @@ class ChunkWriter:
 
     def chunk(self, source: Json, delta: Json) -> Json:
         """A chunk with this delta. The first chunk takes its id and its model from `source`."""
-        self._text_length += len(delta.get("content") or "")
+        if isinstance(text := delta.get("content"), str):
+            self._text_length += len(text)
         self._sent_keys.update(delta)
         opening = {}
         if not self._envelope:
@@ -154,9 +161,10 @@ class ChunkWriter:
             delta["tool_calls"] = [{**call, "index": n} for n, call in enumerate(calls)]
         return self.chunk(completion, delta) if delta or not self._envelope else None
 
-    def ending(self, completion: Json, with_usage: bool) -> list[Json]:
+    def ending(self, completion: Json, with_usage: bool, reader: ChunkReader) -> list[Json]:
         """The chunk with the finish reason and the outcome, and then the one with the usage."""
-        fields = without(completion, {"usage"})
+        keeps_usage = reader.has_usage_in_choice_chunk and not with_usage
+        fields = completion if keeps_usage else without(completion, {"usage"})
         choice = {"index": 0, "finish_reason": None, **completion["choices"][0], "delta": {}}
         del choice["message"]
         chunks = [{**fields, **self._envelope, "choices": [choice]}]

@@ -1,5 +1,6 @@
 """Reads a provider's completion into a draft, and writes the completion that the caller gets."""
 
+import json
 import time
 from collections.abc import Iterator, Sequence
 
@@ -55,7 +56,7 @@ def draft_of(native: object) -> Draft:
         raise InvalidResponse("The provider's answer has a deprecated function_call.")
     refusal = received(message.get("refusal"), str, "refusal")
     audio = received(message.get("audio"), dict, "audio")
-    content = received(message.get("content"), str, "content")
+    content, thinking = split_content(message.get("content"))
     transcript = received(audio.get("transcript"), str, "audio.transcript")
     calls = received(message.get("tool_calls"), list, "tool_calls")
     beside = only(message, _EXTRAS_IN_MESSAGE) | only(completion, SOURCE_KEYS)
@@ -67,7 +68,7 @@ def draft_of(native: object) -> Draft:
         native=completion,
         # A model can spend all its tokens on reasoning. Asking again would only spend them again.
         more=bool(message.get("images")) or choice.get("finish_reason") == "length",
-        reasoning="\n".join(dict.fromkeys(_thoughts(message))),
+        reasoning="\n".join(dict.fromkeys(_thoughts(message, thinking))),
         extras=extras or None,
         hosted_tools=hosted_tools_in(message),
         cites=bool(extras.keys() - {STEPS_KEY}),
@@ -76,8 +77,23 @@ def draft_of(native: object) -> Draft:
     return draft.with_stop_reason(choice.get("finish_reason"))
 
 
-def _thoughts(message: Json) -> Iterator[str]:
+def split_content(content: object) -> tuple[str, list[Json]]:
+    """The text of a message or a delta, and its other parts, such as Mistral's thinking."""
+    if not isinstance(content, list):
+        return received(content, str, "content"), []
+    parts = [received(part, dict, "content[]") for part in content]
+    texts = (received(p.get("text"), str, "content[].text") for p in parts if _is_text(p))
+    return "".join(texts), [part for part in parts if not _is_text(part)]
+
+
+def _is_text(part: Json) -> bool:
+    return part.get("type") == "text"
+
+
+def _thoughts(message: Json, parts: list[Json]) -> Iterator[str]:
     """The readable text of each field of reasoning. A stream gives that text in many blocks."""
+    if parts:
+        yield json.dumps(parts, ensure_ascii=False)
     for field in map(message.get, REASONING_KEYS):
         if isinstance(field, list):
             blocks = [block for block in field if isinstance(block, dict)]
@@ -171,6 +187,10 @@ def _safe_message(message: Json, reply: Reply, draft: Draft) -> Json:
     safe: Json = {"role": "assistant", "content": reply.text or None}
     if reply.text == draft.text:
         safe |= only(message, {"content", "refusal", "images"})
+        if isinstance(parts := safe["content"], list):
+            kept = split_content(parts)[1] if reply.reasoning else []
+            text = [{"type": "text", "text": reply.text}] if reply.text else []
+            safe["content"] = kept + text if kept else reply.text or None
         if reply.text and message.get("audio") and message["audio"].get("transcript"):
             safe["audio"] = message["audio"]
     if "annotations" in message:

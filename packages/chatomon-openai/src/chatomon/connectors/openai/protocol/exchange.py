@@ -96,7 +96,7 @@ class Exchange:
                 yield rest | only(completion, _METADATA_KEYS)
         # The run is over, so a caller who stops at the finish reason does not abort it.
         with_usage = bool(self._given.stream_options.get("include_usage"))
-        for chunk in writer.ending(completion, with_usage):
+        for chunk in writer.ending(completion, with_usage, nucleus.reader):
             yield chunk
 
     def _start_turn(self) -> Turn:

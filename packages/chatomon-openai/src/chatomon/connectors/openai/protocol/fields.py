@@ -43,6 +43,7 @@ class InvalidResponse(ValueError):
 
 def required(value: object, kind: type[T], path: str) -> T:
     """The value of a request's field, which must be of this JSON type."""
+    value = _whole(value) if kind is int else value
     if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
         raise InvalidRequest(f"{path} must be {_KINDS[kind]}.", path)
     return value
@@ -57,9 +58,15 @@ def received(value: object, kind: type[T], path: str) -> T:
     """Like `optional`, for a field of the provider's answer."""
     if value is None:
         return kind()
+    value = _whole(value) if kind is int else value
     if not isinstance(value, kind):
         raise InvalidResponse(f"In the provider's answer, {path} is not {_KINDS[kind]}.")
     return value
+
+
+def _whole(value: object) -> object:
+    """JSON has one type of number, and some languages write 100 as 100.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def only(fields: Json, keys: Collection[str]) -> Json:

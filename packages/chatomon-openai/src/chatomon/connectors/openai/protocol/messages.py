@@ -35,6 +35,7 @@ _ATTACHMENTS = {
     "input_audio": "audio/*",
     "audio_url": "audio/*",
     "video_url": "video/*",
+    "document_url": "application/octet-stream",
     "file": "application/octet-stream",
 }
 """The types of the other parts, each with the media type to report if the part names none."""
@@ -71,6 +72,10 @@ def read_message(native: object, path: str) -> ReadMessage:
         content = optional(message.get("refusal"), str, f"{path}.refusal")
         if content:  # Providers reject an assistant's message with neither content nor calls.
             message = {**message, "content": content}
+    if role == "assistant" and isinstance(content, list):
+        content = [part for part in content if not _is_thinking(part)]
+    elif role == "tool" and content is None:  # A tool that returned nothing.
+        content = ""
     text, others = (content, []) if isinstance(content, str) else _split(content, f"{path}.content")
     if role == "user":
         return ReadMessage(message, [Message("user", text, tuple(map(_media_type, others)))])
@@ -83,6 +88,10 @@ def read_message(native: object, path: str) -> ReadMessage:
     for number, call in enumerate(optional(message.get("tool_calls"), list, f"{path}.tool_calls")):
         items.append(call_of(call, optional, f"{path}.tool_calls[{number}]"))
     return ReadMessage(message, items)
+
+
+def _is_thinking(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") in ("thinking", "redacted_thinking")
 
 
 def _split(content: object, path: str) -> tuple[str, list[Json]]:

@@ -12,7 +12,7 @@ async def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.gateway", description=__doc__)
     parser.add_argument("--rounds", type=int, default=30, help="of 10 requests; 0 skips LiteLLM")
     parser.add_argument("--streams", type=int, default=500, help="open at once")
-    parser.add_argument("--waves", type=int, default=8, help="of streams; 0 skips them")
+    parser.add_argument("--waves", type=int, default=80, help="of streams; 0 skips them")
     options = parser.parse_args()
     with servers.model() as model, TemporaryDirectory() as name:
         if options.rounds:

@@ -1,7 +1,8 @@
 """Waves of streams that are all open at once. Each reply must be its own request's, masked.
 
 Memory grows with each new message until the bounded cache of decisions is full. So the cache is
-filled first, and any growth in the waves after that would be a leak.
+filled first. It then drops its older half every 30 waves or so, and memory is highest just before
+that. Any growth after the first 30 waves would be a leak.
 """
 
 import asyncio
@@ -118,7 +119,7 @@ async def measure(model: Server, folder: Path, size: int, waves: int) -> str:
     steps = clients.steps
     if wrong := sum(step.wrong_replies for step in steps):
         raise RuntimeError(f"{wrong} replies were not their own request's.")
-    shown = {1, 2, waves // 4, waves // 2, waves * 3 // 4, waves}
+    shown = {1, *(waves * eighth // 8 for eighth in range(1, 9))}
     totals = accumulate(step.messages for step in steps)
     rows = [
         [s.name, f"{total:,}", f"{s.seconds:.2f}", f"{s.cpu_seconds:.2f}", f"{s.megabytes:.1f}"]

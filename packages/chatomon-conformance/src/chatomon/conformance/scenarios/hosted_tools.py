@@ -38,6 +38,7 @@ def provenance() -> ProvenanceOrbital:
         "masked_output": Reply("I looked.", hosted_step=HostedStep("Who", f"It is {EMAIL}")),
         "blocked_output": Reply("I looked.", hosted_step=HostedStep("Who", f"A {BANNED} did")),
     },
+    needs=["hosted_steps"],
     leak=True,
     provider_sends_case=True,
 )
@@ -50,7 +51,13 @@ async def a_hosted_step_passes_the_output_chain(env: Environment, reply: Reply) 
     await chat.assert_next_turn_works(EMAIL, BANNED)
 
 
-@scenario("promise.2", "provider.hosted_steps", needs=["tools"], leak=True, provider_sends=SEARCHED)
+@scenario(
+    "promise.2",
+    "provider.hosted_steps",
+    needs=["tools", "hosted_steps"],
+    leak=True,
+    provider_sends=SEARCHED,
+)
 async def a_hosted_step_beside_a_call_passes_the_output_chain(env: Environment) -> None:
     step = HostedStep("Who", f"It is {EMAIL}")
     env.script(Reply(reasoning="Search first.", hosted_step=step, tool_calls=[track()]), "Found.")

@@ -28,15 +28,15 @@ def remove_drafts(error: APIError, is_rewrite: bool) -> None:
         if is_rewrite and status in (400, 422):
             labels = only(given, _LABELS) if isinstance(given, dict) else {}
             body = {"message": _REWRITE_REFUSED, **labels}
-        content = {"error": body}
         headers = [
             pair for pair in error.response.headers.raw if pair[0].lower() not in BODY_HEADERS
         ]
         headers.append((b"content-type", b"application/json"))
-        text = json.dumps(content)
+        text = json.dumps({"error": body})
         error.response = httpx2.Response(status, headers=headers, text=text, request=request)
-        error.message = f"Error code: {status} - {content}"
-        error.args = (error.message,)
+        if isinstance(body, dict) and body != given:
+            error.message = f"Error code: {status} - {body.get('message') or body}"
+            error.args = (error.message,)
     error.body = body
     # The errors of httpx have the provider's own request and response.
     error.__context__ = None

@@ -22,7 +22,7 @@ from pydantic_ai import (
     ToolReturn,
     capture_run_conversation,
 )
-from pydantic_ai.capabilities import AbstractCapability, Hooks
+from pydantic_ai.capabilities import AbstractCapability, Hooks, WebSearch
 from pydantic_ai.conversation import Conversation
 from pydantic_ai.exceptions import SkipModelRequest
 from pydantic_ai.messages import (
@@ -372,6 +372,8 @@ class PydanticAIHarness(Harness):
             settings["max_tokens"] = needs.max_tokens
         if needs.thinking_budget:
             settings |= self.thinking_budget | {"max_tokens": 2000}
+        if needs.hosted_tool and self.protocol == "anthropic":
+            capabilities.append(WebSearch())
         if needs.detailed_errors:
             capabilities.append(Hooks(tool_execute_error=tell_the_model))
         return {

@@ -122,6 +122,7 @@ class LoopHarness(Harness):
 class LoopClaudeHarness(LoopHarness):
     name = "Loop, Anthropic"
     offers = (*LoopHarness.offers, "thinking_budget", "provider_history")
+    lacks = LoopHarness.lacks | {"hosted_steps": "its client reads no such block"}
     protocol = "anthropic"
     output_methods = ()
     history_settings = ({"thread": {"type": "create"}},)

@@ -143,6 +143,8 @@ class Needs:
     """If set, one of `Harness.output_methods`, with which to ask for `output_type`."""
     model_settings: Mapping[str, Any] = field(default_factory=dict)
     """If not empty, one of `Harness.history_settings`."""
+    hosted_tool: bool = False
+    """Declare the provider's own tool, if the client reads the steps only of a declared one."""
     thinking_budget: bool = False
     """Use a Claude model before 4.7, with a thinking budget of 1,024 tokens."""
 

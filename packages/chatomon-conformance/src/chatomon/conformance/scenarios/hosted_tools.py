@@ -44,7 +44,7 @@ def provenance() -> ProvenanceOrbital:
 )
 async def a_hosted_step_passes_the_output_chain(env: Environment, reply: Reply) -> None:
     env.script(reply, "I looked.")  # A client may give the step as text, which is then rewritten.
-    chat = env.open(output_orbitals=[mask(), ban()])
+    chat = env.open(hosted_tool=True, output_orbitals=[mask(), ban()])
     await chat.say("Who?")
     await chat.assert_not_kept(EMAIL, BANNED)
     env.server.play([])
@@ -72,7 +72,8 @@ async def a_hosted_step_beside_a_call_passes_the_output_chain(env: Environment) 
 async def a_hosted_step_that_passes_is_stored_as_without_a_guard(env: Environment) -> None:
     env.server.play(lambda request: SEARCHED)
     kept = []
-    for chat in env.open(output_orbitals=[spy()]), env.open_unguarded():
+    guarded = env.open(hosted_tool=True, output_orbitals=[spy()])
+    for chat in guarded, env.open_unguarded(hosted_tool=True):
         await chat.say("Who?")
         kept.append([text in await chat.stored() for text in ("QUERY_one", "PAGE_one")])
     assert kept[0] == kept[1]

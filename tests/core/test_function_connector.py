@@ -91,3 +91,12 @@ def test_a_blank_message_gets_the_atoms_own_refusal_if_it_has_one():
 def test_tool_orbitals_that_could_never_run_are_refused(chain):
     with pytest.raises(ChatomonConfigError, match="sees no tools"):
         atom(**{chain: [saying(Verdict.allow())]}).build()
+
+
+def test_tool_orbitals_are_refused_for_any_connector_that_sees_no_tools():
+    class Blind(FunctionConnector):
+        def build(self, guard):
+            return object()
+
+    with pytest.raises(ChatomonConfigError, match="Blind sees no tools"):
+        Atom(name="bot", connector=Blind(str), tool_call_orbitals=[saying(Verdict.allow())]).build()

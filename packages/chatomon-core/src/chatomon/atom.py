@@ -244,6 +244,13 @@ class Atom(Generic[Agent]):
     def build(self) -> Agent:
         """Validate the atom, and return a native agent that enforces it."""
         guard = self.guard()
+        has_tool_orbitals = guard.has_orbitals("tool_call") or guard.has_orbitals("tool_result")
+        if has_tool_orbitals and not self.connector.sees_tools:
+            raise ChatomonConfigError(
+                f"{type(self.connector).__name__} sees no tools, so its tool_call_orbitals and "
+                "tool_result_orbitals would never run. Use a framework's connector, or call "
+                "Engine.run_tool_call and Engine.run_tool_result in your own loop."
+            )
         self.connector.check_framework()
         return self.connector.build(guard)
 

@@ -47,7 +47,7 @@ class Connector(ABC, Generic[Agent]):
 
     @property
     def model_name(self) -> str | None:
-        """Which model `ask` calls, such as `"openai:gpt-5-mini"`, or `None` if that is unknown.
+        """Which model `ask` calls, such as `"openai:gpt-6.1-terra"`, or `None` if that is unknown.
 
         It is part of the fingerprint of a judge that uses this connector. So it must be the same
         in every process, and hold no secret.

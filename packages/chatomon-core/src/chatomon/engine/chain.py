@@ -108,10 +108,11 @@ class Subject:
 
     def key(self, text: str, owner: str, turn: Turn) -> bytes:
         """The cache key of a text in this place. `owner` names a side, or one orbital on it."""
-        whose = turn.tenant, turn.user_id
-        if self.tool is None:
-            return key_of(text, owner, whose, self.attachments)
-        return key_of(text, owner, whose, self.part, self.tool.name, self.tool.arguments_json)
+        tool = self.tool
+        if tool is None:
+            return key_of(text, owner, turn.tenant, turn.user_id, *self.attachments)
+        about = self.part, tool.name, tool.arguments_json
+        return key_of(text, owner, turn.tenant, turn.user_id, about)
 
 
 def run_chain(turn: Turn, side: Side, subject: Subject) -> Awaitable[ChainRun]:

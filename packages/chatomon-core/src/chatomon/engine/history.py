@@ -20,11 +20,9 @@ class Conversation:
         self._digests: list[bytes] = []
         """At index n, a digest of the conversation before given message n."""
 
-    def append(self, message: Message) -> int:
-        """Add a message, and return its index in `given`."""
+    def append(self, message: Message) -> None:
         self.given.append(message)
         self._user_turns.append(self._user_turns[-1] + (message.role == "user"))
-        return len(self.given) - 1
 
     def replace(self, index: int, message: Message) -> None:
         if message is not self.given[index]:

@@ -104,6 +104,17 @@ class Reply:
             or self.extras is not draft.extras
         )
 
+    def has_kept(self, key: str) -> bool:
+        """Whether all that the draft's extras hold under this key has passed unchanged.
+
+        A hosted tool's steps are signed or encrypted together with the reasoning, so they cannot
+        be masked. Unless they are kept, drop both.
+        """
+        if self.draft is None:
+            return False
+        given = (self.draft.extras or EMPTY).get(key)
+        return not given or (self.extras or EMPTY).get(key) == given
+
 
 @dataclass(frozen=True, slots=True)
 class Supplied:

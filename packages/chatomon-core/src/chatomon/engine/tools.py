@@ -216,11 +216,11 @@ async def _screen_exception(turn: Turn, call: ToolCall, error: BaseException) ->
         turn.listener.on_tool_error(call, error)
     checked = await screen_result(turn, call, said, extras=_beyond_message(error))
     if not checked.changed:
-        return replace(checked, value=error, extras=None)
+        return checked._replace(value=error, extras=None)
     stand_in = ToolFailed(f"{call.name} raised {type(error).__name__}: {checked.text}")
     stand_in.__suppress_context__ = True
     turn.tools.stand_in(error, stand_in)
-    return replace(checked, value=stand_in, extras=None)
+    return checked._replace(value=stand_in, extras=None)
 
 
 def _beyond_message(error: Exception) -> str | None:

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeGuard, TypeVar
+from typing import Any, Generic, NamedTuple, TypeGuard, TypeVar
 
 from chatomon import _payload
 from chatomon.engine import wording
@@ -62,8 +62,7 @@ class ToolOutput:
 Item = Instruction | Message | ToolCall | ToolOutput
 
 
-@dataclass(frozen=True, slots=True)
-class Checked:
+class Checked(NamedTuple):
     """What may stand in the place of a message or a tool's result."""
 
     value: Any

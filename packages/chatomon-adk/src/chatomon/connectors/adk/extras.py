@@ -49,7 +49,7 @@ def keep_checked(response: LlmResponse, reply: Reply) -> None:
         return
     parts, passed = messages.parts_of(response), reply.extras or {}
     given = extras_of(response) or {}
-    steps = hosted.raw_items(response)[0] if passed.get("steps") == given.get("steps") else []
+    steps = hosted.raw_items(response)[0] if reply.has_kept("steps") else []
     _rebuild_raw(response, reply.text, steps, passed.get("annotations", []))
     if is_new_text := reply.text != messages.text_of(parts):
         response.logprobs_result = None

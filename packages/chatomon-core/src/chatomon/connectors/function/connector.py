@@ -23,7 +23,6 @@ class FunctionConnector(Connector[FunctionAgent]):
     """
 
     sends_tenant_instructions = True
-
     sees_tools = False
 
     def __init__(
@@ -51,12 +50,6 @@ class FunctionConnector(Connector[FunctionAgent]):
         return "{function}:{code}".format_map(describe_function(self._model.function))
 
     def build(self, guard: Guard) -> FunctionAgent:
-        if any(guard.has_orbitals(side) for side in ("tool_call", "tool_result")):
-            raise ChatomonConfigError(
-                "FunctionConnector sees no tools, so its tool_call_orbitals and "
-                "tool_result_orbitals would never run. Use a framework's connector, or call "
-                "Engine.run_tool_call and Engine.run_tool_result in your own loop."
-            )
         return FunctionAgent(self._model, guard)
 
     async def ask(self, question: Question) -> Draft:

@@ -112,9 +112,7 @@ def _checked_messages(reply: Reply, draft: Draft, keeps_signatures: bool) -> lis
     """The draft's messages with the reply's text and calls, and without their raw forms."""
     is_edited, unwritten = reply.edited, bool(reply.text)
     calls = zip(draft.calls, reply.calls, strict=False)
-    passed = reply.extras or {}
-    # A hosted tool's steps are signed or encrypted, with the reasoning, so they cannot be masked.
-    keeps_steps = passed.get("contents", []) == (draft.extras or {}).get("contents", [])
+    passed, keeps_steps = reply.extras or {}, reply.has_kept("contents")
 
     def checked(message: Message) -> Iterator[Content]:
         nonlocal unwritten

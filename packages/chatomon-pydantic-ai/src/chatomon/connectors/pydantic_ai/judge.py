@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from pydantic_ai.direct import model_request
@@ -62,5 +63,9 @@ def provider_models(model: Model) -> list[Model]:
 
 def stores_by_default(model: Model) -> bool:
     """OpenAI's Responses API does. Many chat endpoints reject the setting that stops it."""
-    classes = (cls for inner in provider_models(model) for cls in type(inner).__mro__)
-    return any(cls.__name__ == "OpenAIResponsesModel" for cls in classes)  # It needs `openai`.
+    return any(_uses_responses_api(type(inner)) for inner in provider_models(model))
+
+
+@lru_cache(maxsize=256)
+def _uses_responses_api(kind: type) -> bool:
+    return any(cls.__name__ == "OpenAIResponsesModel" for cls in kind.__mro__)  # It needs `openai`.

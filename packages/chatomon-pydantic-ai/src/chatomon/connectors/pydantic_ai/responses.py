@@ -1,6 +1,7 @@
 """Translation between a model's response and the core's drafts and replies."""
 
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -135,20 +136,20 @@ def write_reply(reply: Reply, output_tools: Sequence[str]) -> ModelResponse:
         part = ToolCallPart(output_tools[0], reply.output) if typed else TextPart(reply.text)
         usage, metadata = _write_usage(reply.usage), dict(reply.metadata)
         return ModelResponse([part], usage=usage, finish_reason="stop", metadata=metadata)
-    response: ModelResponse = draft.native
+    response: ModelResponse = copy(draft.native)
     parts = list(_write_parts(reply, draft, output_tools))
     metadata = {k: v for k, v in (response.metadata or {}).items() if k != Reply.OUTCOME_KEY}
-    changes: dict[str, Any] = {"metadata": {**metadata, **reply.metadata} or None}
+    response.metadata = {**metadata, **reply.metadata} or None
     if reply.usage is not draft.usage:
-        changes["usage"] = _write_usage(reply.usage)
+        response.usage = _write_usage(reply.usage)
     if reply.edited or parts != list(response.parts):
         if _count_thinking(parts) < _count_thinking(response.parts):
             parts = list(map(_without_id, parts))  # OpenAI rejects an id without its reasoning.
-        changes["parts"] = parts
+        response.parts = parts
         if response.state != "suspended":  # By its id, a provider could bring the draft back.
-            details = _safe_details(response.provider_details)
-            changes |= {"provider_response_id": None, "provider_details": details}
-    return replace(response, **changes)
+            response.provider_response_id = None
+            response.provider_details = _safe_details(response.provider_details)
+    return response
 
 
 def _write_parts(
@@ -157,9 +158,7 @@ def _write_parts(
     """A part that has changed loses its id, by which the provider would replay the old one."""
     parts, extras = draft.native.parts, reply.extras or {}
     reworded = reply.text != draft.text or reply.extras is not draft.extras
-    # A hosted tool's blocks are signed or encrypted, so they cannot be masked.
-    keeps_hosted = draft.extras is None or extras.get("hosted") == draft.extras["hosted"]
-    keeps_thinking = reply.reasoning and (keeps_hosted or not draft.extras["hosted"])
+    keeps_hosted = reply.has_kept("hosted")
     citations = [each for each in extras.get("citations", ()) if isinstance(each, Citation)]
     text, output = reply.text, reply.output
     calls = zip(draft.calls, reply.calls, strict=False)
@@ -179,7 +178,7 @@ def _write_parts(
                 asked, passed = pair
                 yield part if asked == passed else replace(part, args={**passed.arguments}, id=None)
         elif isinstance(part, ThinkingPart):
-            yield from [part] * keeps_thinking
+            yield from [part] * (reply.reasoning and keeps_hosted)
         elif keeps_hosted or not isinstance(part, _HostedToolPart):
             yield part
     if text and not any(isinstance(part, SpokenPart) for part in parts):

@@ -145,9 +145,7 @@ async def _admitted(turn: Turn, context: AgentContext) -> list[Message]:
     if session := context.session:
         stored = await stored_messages(context.agent, session) + _compat.unsaved_messages(session)
     passed = [part for message in context.messages for part in _words_apart(message, stored)]
-    admission = await admit(
-        turn, stored=stored, passed=passed, translator=TRANSLATOR, has_store=bool(session)
-    )
+    admission = await admit(turn, stored=stored, passed=passed, translator=TRANSLATOR)
     admitted = admission.messages
     for position, message in enumerate(admitted[admission.first_new :], admission.first_new):
         if message.message_id is None and messages.is_from_user(message):

@@ -7,7 +7,6 @@ decision. The cache holds digests and edited texts, and never what a text was ed
 """
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -49,18 +48,6 @@ def key_of(text: str, *about: object) -> bytes:
     """`about` is whatever else names the question: the side, attachments, the tool call."""
     written = f"{about!a}{text}".encode("utf-8", "surrogatepass")
     return blake2b(written, digest_size=16).digest()
-
-
-def key_of_message(text: str, *about: str | None) -> bytes:
-    """`key_of`, where `about` holds no content and is the same for most texts of a history."""
-    digest = _begun(about).copy()
-    digest.update(text.encode("utf-8", "surrogatepass"))
-    return digest.digest()
-
-
-@lru_cache(maxsize=256)
-def _begun(about: tuple[str | None, ...]) -> blake2b:
-    return blake2b(ascii(about).encode(), digest_size=16)
 
 
 class DecisionCache(Generic[T]):

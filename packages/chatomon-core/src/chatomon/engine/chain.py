@@ -31,7 +31,7 @@ from chatomon import _payload
 from chatomon.audit.telemetry import log_failure
 from chatomon.blocking import on_loop
 from chatomon.engine import wording
-from chatomon.engine.cache import Readings, key_of, key_of_message
+from chatomon.engine.cache import Readings, key_of
 from chatomon.engine.deadline import finish_within
 from chatomon.engine.journal import Finding
 from chatomon.engine.plan import Chain, Check, Stage
@@ -109,8 +109,6 @@ class Subject:
     def key(self, text: str, owner: str, turn: Turn) -> bytes:
         """The cache key of a text in this place. `owner` names a side, or one orbital on it."""
         tool = self.tool
-        if tool is None and not self.attachments:
-            return key_of_message(text, owner, turn.tenant, turn.user_id)
         if tool is None:
             return key_of(text, owner, turn.tenant, turn.user_id, *self.attachments)
         about = self.part, tool.name, tool.arguments_json

@@ -57,7 +57,7 @@ class Request:
         except TimeoutError:
             message = f"The body did not arrive within {CLIENT_SECONDS} seconds."
             raise HTTPError(408, "request_timeout", message) from None
-        if body.count(b"{") + body.count(b"[") > MAX_BRACKETS:
+        if len(body) > MAX_BRACKETS and body.count(b"{") + body.count(b"[") > MAX_BRACKETS:
             raise too_large(f"{MAX_BRACKETS:,} opening brackets and braces")
         try:
             return decode(body)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from chatomon import Verdict
+from chatomon import OrbitalContext, Verdict, orbital
 from chatomon.conformance.conversation import Conversation
 from chatomon.conformance.environment import Environment
 from chatomon.conformance.scenario import scenario
@@ -115,3 +115,14 @@ async def an_artifact_is_masked_in_place(env: Environment, text: str) -> None:
 async def an_artifact_goes_with_a_withheld_result(env: Environment) -> None:
     chat = await search(env, f"A {BANNED}", {"source": SOURCE}, ban())
     await chat.assert_nowhere(BANNED, SOURCE)
+
+
+@scenario("provider.side_data", provider_sends=cited("It arrives today.", "A page"))
+async def an_orbital_that_signs_every_text_only_loses_the_citations(env: Environment) -> None:
+    @orbital
+    async def sign(ctx: OrbitalContext) -> Verdict:
+        return Verdict.edit(f"{ctx.message} Your courier.")
+
+    env.script(cited("It arrives today.", "A page"))
+    chat = env.open(output_orbitals=[sign])
+    assert (await chat.say("When?")).text == "It arrives today. Your courier."

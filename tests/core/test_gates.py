@@ -340,11 +340,8 @@ async def test_a_reply_that_only_cites_counts_as_a_hosted_tool(draft, noted):
 
 
 class TestNotes:
-    @pytest.mark.parametrize(
-        ("note", "masked"), [("a walrus", "a ***"), (["one", "a walrus"], ["one", "a ***"])]
-    )
-    async def test_a_note_is_masked_once_and_is_no_reply(self, note, masked):
-        seen = []
+    async def test_a_note_is_masked_once_and_is_no_reply(self):
+        note, masked, seen = "a walrus", "a ***", []
         chain = [WordMask(), saying(Verdict.allow(), seen=seen)]
         turn = await admitted(output_orbitals=chain, capture_content="full")
         for given in note, masked:
@@ -353,6 +350,12 @@ class TestNotes:
         assert not turn.has_checked(masked)
         await turn.close()
         assert turn.report().reply is None
+
+    @pytest.mark.parametrize(("verdict", "ends"), [(Verdict.block(), False), (OSError(), True)])
+    async def test_a_note_beside_calls_is_only_dropped_unless_its_check_fails(self, verdict, ends):
+        turn = await admitted(output_orbitals=[saying(verdict)])
+        reply = await respond(turn, Supplied("A plan.", is_note=True, beside_calls=True))
+        assert (reply.text, turn.has_ended()) == ("", ends)
 
     async def test_a_blocked_note_ends_the_turn_and_later_notes_are_still_checked(self):
         turn = await admitted(output_orbitals=[banning("bad"), WordMask()])

@@ -10,12 +10,23 @@ from typing import Annotated, Any
 import pytest
 from langchain.agents import create_agent
 from langchain_core.documents import Document
-from langchain_core.messages import AIMessage, SystemMessage
+from langchain_core.exceptions import OutputParserException
+from langchain_core.messages import AIMessage, RemoveMessage, SystemMessage
+from langchain_core.output_parsers import JsonOutputParser
 from langchain_core.runnables import RunnableConfig
 from langgraph.cache.memory import InMemoryCache
 from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import CachePolicy, Command, Overwrite, Send, interrupt
+from langgraph.types import (
+    CachePolicy,
+    Command,
+    Overwrite,
+    RetryPolicy,
+    Send,
+    StreamWriter,
+    interrupt,
+)
+from pydantic import BaseModel
 
 from chatomon import ChatomonConfigError, orbital
 from chatomon.connectors.langchain import reply_model
@@ -26,6 +37,7 @@ from tests.langchain.support import (
     REFUSAL,
     agent,
     calls,
+    mask,
     no_walrus,
     say,
     scripted,
@@ -91,27 +103,90 @@ async def test_a_nested_message_from_another_client_is_checked_and_an_old_one_is
     assert not run.report.output
 
 
-async def test_the_lines_of_a_plan_are_checked_together(memory):
-    planner = scripted(f"Find the parcel\nWrite to {EMAIL}")
+@pytest.mark.parametrize(("whom", "shown", "checks"), [("Kim", "Kim", 1), (EMAIL, "[email]", 3)])
+async def test_the_lines_of_a_plan_share_a_check_unless_it_edits_them(whom, shown, checks):
+    planner = scripted(f"Find the parcel\nWrite to {whom}")
 
     def plan(state):
         return {"log": [f"Step: {line}" for line in planner.invoke("Plan.").text.splitlines()]}
 
-    run = await watch(guarded(in_a_row(plan, state=State).compile(memory)), say("Hi"))
-    assert run.state["log"] == ["Step: Find the parcel", "Step: Write to [email]"]
-    assert len(run.report.output) == 2  # Each of the two orbitals, once.
+    graph = guarded(in_a_row(plan, state=State).compile(), {"output_orbitals": [mask]})
+    run = await watch(graph, say("Hi"))
+    assert run.state["log"] == ["Step: Find the parcel", f"Step: Write to {shown}"]
+    assert len(run.report.output) == checks
 
 
+class Plan(BaseModel):
+    drafts: list = []
+
+
+@pytest.mark.parametrize("kind", [dict, Plan])
 @pytest.mark.parametrize("returns_it", [False, True])
-async def test_a_draft_that_is_put_into_the_state_in_place_is_checked(memory, sync, returns_it):
+async def test_a_draft_that_is_put_into_the_state_in_place_is_checked(memory, returns_it, kind):
     model = scripted(*DRAFTS)
 
     def write(state):
-        state["work"]["drafts"].append(model.invoke("Write.").text)
+        dict(state["work"])["drafts"].append(model.invoke("Write.").text)
         return {"work": state["work"]} if returns_it else None
 
-    builder = in_a_row(lambda state: {"work": {"drafts": []}}, write, done, state=State)
-    await check_both_drafts(builder, memory, sync)
+    builder = in_a_row(lambda state: {"work": kind(drafts=[])}, write, done, state=State)
+    await check_both_drafts(builder, memory)
+
+
+@pytest.mark.parametrize("returns_it", [False, True])
+async def test_a_message_that_is_edited_in_place_is_checked(memory, returns_it):
+    model = scripted(*DRAFTS)
+
+    def polish(state):
+        state["messages"][-1].content = model.invoke("Polish.").text
+        return state if returns_it else None
+
+    graph = guarded(in_a_row(done, polish).compile(memory))
+    masked, blocked = await watch(graph, say("Hi")), await watch(graph, say("Hi"))
+    assert texts(blocked.state)[2:] == ["Hi", "Done.", REFUSAL]
+    assert "Please ask [email]" in repr(masked)
+    for unwanted in (EMAIL, "a walrus"):
+        assert unwanted not in repr([masked, blocked]) + everything_in(memory)
+
+
+async def test_a_field_of_json_in_a_code_fence_is_checked(memory):
+    fenced = (f"Sure!\n```json\n{json.dumps({'text': f'{d}, café'})}\n```" for d in DRAFTS)
+    chain = scripted(*fenced) | JsonOutputParser()
+    builder = in_a_row(lambda state: {"work": chain.invoke("Write.")}, done, state=State)
+    await check_both_drafts(builder, memory)
+
+
+async def test_a_draft_that_an_error_quotes_is_checked(memory, sync):
+    chain = scripted(*DRAFTS) | JsonOutputParser()
+    graph = guarded(in_a_row(lambda state: chain.invoke("Write.")).compile(memory))
+    with pytest.raises(OutputParserException, match=r"ask \[email\]") as raised:
+        await watch(graph, say("Hi"), sync)
+    assert (await watch(graph, say("Hi"), sync)).pieces == [REFUSAL]
+    for unwanted in (EMAIL, "a walrus"):
+        assert unwanted not in raised.value.llm_output + everything_in(memory)
+
+
+@pytest.mark.parametrize("as_message", [False, True])
+async def test_a_blocked_summary_is_dropped_and_the_conversation_goes_on(memory, as_message):
+    summariser = scripted("Of a walrus.", "Of four more words.")
+
+    def summarise(state):
+        removed = [RemoveMessage(message.id) for message in state["messages"][:-1]]
+        if not removed:
+            return None
+        text = summariser.invoke("Sum up.").text
+        return (
+            {"messages": [*removed, ("user", text)]}
+            if as_message
+            else {"messages": removed, "work": text}
+        )
+
+    settings = {"output_orbitals": [no_walrus, MessageLengthOrbital(max_words=3)]}
+    graph = guarded(in_a_row(summarise, done, state=State).compile(memory), settings)
+    _, kept, short = [await watch(graph, say(text)) for text in ("One", "Two", "Three")]
+    assert texts(kept.state) == ["One", "Done.", "Two", "Done."]
+    assert texts(short.state) == ["Three", *["Of four more words."] * as_message, "Done."]
+    assert "a walrus" not in repr(kept) + everything_in(memory)
 
 
 async def test_a_label_and_a_text_from_elsewhere_cost_no_check():
@@ -253,6 +328,33 @@ async def test_a_task_is_not_run_again_by_a_resume_or_for_cached_arguments(memor
     await watch(graph, say("Again"), sync)
     assert run.state["work"] == [*({"messages": [{"booked": p}]} for p in ("P1", "P2")), True]
     assert ran == {"P1": 1, "P2": 1}
+
+
+async def test_tasks_still_retry_fail_run_side_by_side_and_pause(memory, sync):
+    tries = Counter()
+
+    @task(retry_policy=RetryPolicy(initial_interval=0, jitter=False, retry_on=KeyError))
+    def flaky(name, writer: StreamWriter):
+        tries[name] += 1
+        writer(name)
+        return {2: name}[tries[name]]
+
+    def work(state):
+        results = [future.result() for future in [flaky("P1"), flaky(name="P2")]]
+        with pytest.raises(ZeroDivisionError):
+            task(lambda: 1 / 0)().result()
+        return {"work": [*results, task(lambda: interrupt("Sure?"))().result()]}
+
+    graph = guarded(in_a_row(work, state=State).compile(memory))
+    paused, resumed = (
+        await watch(graph, say("Hi"), sync),
+        await watch(graph, Command(resume=1), sync),
+    )
+    assert (paused.report.outcome, sorted(paused.of("custom"))) == (
+        "paused",
+        ["P1"] * 2 + ["P2"] * 2,
+    )
+    assert resumed.state["work"] == ["P1", "P2", 1]
 
 
 def test_a_task_in_a_tool_is_refused_since_its_result_would_be_saved_unchecked(memory):

@@ -356,4 +356,5 @@ class TestEachPattern:
         played = await Played(pattern, "It is a walrus.").play(sync=False)
         assert "walrus" not in played.shown
         values, waiting, _ = played.states[-1]
-        assert repr(values).count(REFUSAL) == 1 and not waiting
+        refusals = 0 if pattern is summarising else 1  # A blocked summary is only dropped.
+        assert repr(values).count(REFUSAL) == refusals and not waiting

@@ -137,8 +137,8 @@ class Supplied:
     reasoning: str = ""
     """As for `Draft`."""
     is_note: bool = False
-    """Whether the value is no reply, but a text or a list of texts that is stored or shown, such
-    as a plan. If it is blocked, the turn ends, and the `Reply` is empty and has no draft."""
+    """Whether the value is no reply, but a text that is stored or shown, such as a plan. If it is
+    blocked, the `Reply` is empty and has no draft, and the turn ends unless `beside_calls`."""
 
 
 class Nucleus:

@@ -32,7 +32,7 @@ def own_reply(turn: Turn, words: str, form: ReplyForm, usage: Usage = NO_USAGE) 
 async def check_supplied(turn: Turn, supplied: Supplied) -> Reply:
     """The reply as it may be shown. After the turn has ended, only its ending may be final."""
     if supplied.is_note:
-        return await _check_note(turn, supplied.value)
+        return await _check_note(turn, supplied)
     value, is_final = supplied.value, not supplied.beside_calls
     text = value if isinstance(value, str) else _payload.dumps(_payload.plain(value))
     passed = turn.replies.get(text) if text or is_final else text
@@ -66,20 +66,17 @@ async def check_supplied(turn: Turn, supplied: Supplied) -> Reply:
     )
 
 
-async def _check_note(turn: Turn, value: Any) -> Reply:
+async def _check_note(turn: Turn, note: Supplied) -> Reply:
     """A note that has passed must still be checked if it becomes the reply."""
-    text = passed = value if isinstance(value, str) else _payload.dumps(_payload.plain(value))
+    text = passed = note.value
     if not (turn.has_checked(text) or text in turn.checked_notes):
-        if isinstance(value, str):
-            run = await check_text(turn, text, part="note")
-        else:
-            run = await check_json(turn, text, None, part="note")
+        run = await check_text(turn, text, part="note")
         if run.stop:
-            turn.end(run.stop)
+            if run.stop.error is not None or not note.beside_calls:
+                turn.end(run.stop)
             return Reply()
         turn.checked_notes.add(passed := run.text)
-    checked = value if passed == text else _payload.edited(value, passed)
-    return Reply(passed, draft=Draft(text), value=checked)
+    return Reply(passed, draft=Draft(text), value=passed)
 
 
 def _is_last_own_reply(turn: Turn, text: str) -> bool:
@@ -95,16 +92,12 @@ def check_text(
 
 
 async def check_json(
-    turn: Turn,
-    text: str,
-    validate: _payload.Validator | None,
-    truncated: bool = False,
-    part: Part = "text",
+    turn: Turn, text: str, validate: _payload.Validator | None, truncated: bool = False
 ) -> ChainRun:
     """Check typed output. Unless an orbital edits the JSON, it keeps its very characters."""
     shown, form = _payload.render(text)
     fits = partial(_payload.fits, shown, validate=validate) if form == "json" else None
-    subject = Subject(shown, form, truncated=truncated, part=part, fits=fits)
+    subject = Subject(shown, form, truncated=truncated, fits=fits)
     run = await run_chain(turn, "output", subject)
     if run.text == shown:
         run.text = text

@@ -77,10 +77,11 @@ class StoredThread:
         read = self.graph.get_state if self.sync else self.graph.aget_state
         return cast(StateSnapshot, await blocking.resolved(read(config, subgraphs=True)))
 
-    async def messages(self, keys: StateKeys) -> Sequence[BaseMessage]:
+    async def messages(self, keys: StateKeys) -> Sequence[BaseMessage] | None:
+        """None if the conversation is not stored."""
         saver, settings = self.saver, self.config["configurable"]
         if not saver or keys.messages not in self.graph.channels:
-            return ()
+            return None
         is_stored_whole = isinstance(
             self.graph.channels[keys.messages], BinaryOperatorAggregate | LastValue
         )

@@ -96,6 +96,8 @@ def without_reasoning(message: AIMessage) -> AIMessage:
 
 def aside_in(chunk: AIMessage) -> AIMessageChunk | None:
     """What a chunk holds besides text and tool calls: mostly reasoning."""
+    if isinstance(chunk.content, str) and not chunk.additional_kwargs:
+        return None
     blocks = _blocks_besides(chunk)
     reasoning = {key: value for key, value in chunk.additional_kwargs.items() if key in REASONING}
     if not (blocks or reasoning):

@@ -11,9 +11,13 @@ from chatomon.engine import Turn, admit
 
 
 async def admit_messages(
-    turn: Turn, given: list[BaseMessage], stored: Sequence[BaseMessage] = ()
+    turn: Turn, given: list[BaseMessage], stored: Sequence[BaseMessage] | None = None
 ) -> list[BaseMessage]:
-    """The given messages as they may be stored and read. `stored` is what a checkpoint holds."""
+    """The given messages as they may be stored and read.
+
+    `stored` is what the checkpoint holds, or None if nothing stores the conversation.
+    """
+    has_store, stored = stored is not None, with_stand_ins(stored) if stored else ()
     known: dict[str | None, BaseMessage] = {}
     if stored and any(message.id for message in given):
         # A message with a stored id overwrites the stored one, so history may come twice.
@@ -21,7 +25,7 @@ async def admit_messages(
         resent = {message.id for message in given[: TRANSLATOR.first_new(given)]}
         stored = [message for message in stored if message.id not in resent]
     admission = await without_callbacks(
-        admit(turn, stored=with_stand_ins(stored), passed=given, translator=TRANSLATOR)
+        admit(turn, stored=stored, passed=given, translator=TRANSLATOR, has_store=has_store)
     )
     admitted = admission.messages
     for position, message in enumerate(admitted if known else ()):

@@ -1,7 +1,7 @@
 """The compiled graph, with the entry gate in front of every way into it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from copy import copy
 from dataclasses import is_dataclass, replace
@@ -213,7 +213,7 @@ class _GraphRun:
             given.refuse_unnamed_text()
         state = await self.thread.state() if raw is None or is_command else None
         stored = messages_of(state, setup.keys) if state else await self.thread.messages(setup.keys)
-        resume, waiting = raw.resume if is_command else None, waiting_calls(stored)
+        resume, waiting = raw.resume if is_command else None, waiting_calls(stored or ())
         interrupts = state.interrupts if state else ()
         is_review = waiting or any(calls_under_review(each.value, []) for each in interrupts)
         if setup.is_hand_built and not is_review:  # The graph has asked the user a question.
@@ -230,29 +230,22 @@ class _GraphRun:
 
     async def step(self, chunks: AsyncIterator[Any]) -> Any:
         """The graph's next chunk. The run is current only for this step, not for the reader."""
-        step = anext(chunks, _END) if self.sync else _keeping_cancellation(anext(chunks, _END))
+        task = None if self.sync else asyncio.current_task()
+        cancellations = task.cancelling() if task else 0
         try:
-            return await blocking.with_value(running, self.run, step)
+            chunk = await blocking.with_value(running, self.run, anext(chunks, _END))
         except GraphBubbleUp as signal:  # A graph inside another pauses, or hands control back.
             if isinstance(signal, GraphInterrupt):
                 self.run.turn.pause()
             await self.run.turn.close()
             raise
+        if task and task.cancelling() > cancellations:  # LangGraph swallows one while it tidies up.
+            raise asyncio.CancelledError
+        return chunk
 
     async def leave(self) -> None:
         if self.stops_at_nodes and (state := await self.thread.state(latest=True)) and state.next:
             self.run.turn.pause()
-
-
-async def _keeping_cancellation(step: Awaitable[Any]) -> Any:
-    """LangGraph swallows a cancellation that comes while it tidies up a stream."""
-    task = asyncio.current_task()
-    assert task
-    before = task.cancelling()
-    chunk = await step
-    if task.cancelling() > before:
-        raise asyncio.CancelledError
-    return chunk
 
 
 def _coerced(context: Any, graph: Graph) -> Any:

@@ -65,7 +65,7 @@ class GraphInput:
             )
 
     async def admit(
-        self, turn: Turn, stored: Sequence[BaseMessage], answers: Sequence[Any] = ()
+        self, turn: Turn, stored: Sequence[BaseMessage] | None, answers: Sequence[Any] = ()
     ) -> list[Any]:
         """Check the input, and the user's `answers` to an interrupt. Returns those as admitted."""
         given = convert_to_messages(self.items)

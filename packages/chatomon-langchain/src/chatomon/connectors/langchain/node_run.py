@@ -17,6 +17,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.utils.json import parse_json_markdown
 from langsmith import get_tracing_context, tracing_context
 from langsmith.utils import tracing_is_enabled
 
@@ -27,6 +28,7 @@ from chatomon.connectors.langchain.drafts import reasoning_of, usage_of
 from chatomon.connectors.langchain.extras import without
 from chatomon.connectors.langchain.isolation import is_relay, isolated
 from chatomon.connectors.langchain.messages import cites, hosted_tools_in
+from chatomon.connectors.langchain.notes import Notes
 from chatomon.connectors.langchain.run_state import RunState
 from chatomon.connectors.langchain.values import texts_in
 
@@ -66,11 +68,8 @@ class NodeRun(BaseCallbackHandler):
     def __init__(self, run: RunState, config: Any, may_reply: bool = True) -> None:
         """Without `may_reply`, a marked model acts as an unmarked one."""
         self.run, self.config, self.may_reply, turn = run, config, may_reply, run.turn
-        self.is_hidden = (
-            turn.enforces("output") or turn.enforces("tool_call") or turn.may_change_results()
-        )
-        self.drafts: list[str] = []
-        """The texts of unmarked models, with those in their JSON, arguments and reasoning."""
+        self.is_hidden = turn.enforces("output") or turn.may_change_tool_steps()
+        self.notes = Notes(turn)
         self.reply_ids: dict[str, str | None] = {}
         """The id under which each reply has been streamed, by its text."""
         self._began: dict[UUID, float] = {}
@@ -79,7 +78,7 @@ class NodeRun(BaseCallbackHandler):
     def for_task(self, config: Any) -> "NodeRun":
         """The run of a `@task` that this code starts. Texts pass between the two."""
         task = NodeRun(self.run, config, self.may_reply)
-        task.drafts, task.reply_ids = self.drafts, self.reply_ids
+        task.notes, task.reply_ids = self.notes, self.reply_ids
         return task
 
     async def call(self, code: Runnable[Any, Any], input: Any, config: Any, sync: bool) -> Any:
@@ -134,6 +133,7 @@ class NodeRun(BaseCallbackHandler):
 
     def on_chat_model_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
         self._began[run_id] = perf_counter()
+        self.notes.known()
 
     on_llm_start = on_chat_model_start
 
@@ -142,13 +142,13 @@ class NodeRun(BaseCallbackHandler):
         for generation in (choices[0] for choices in response.generations if choices):
             written: list[Any] = [generation.text]
             with suppress(ValueError, RecursionError):
-                written.append(json.loads(generation.text))
+                written.append(parse_json_markdown(generation.text, parser=json.loads))
             if isinstance(message := getattr(generation, "message", None), AIMessage):
                 written += [reasoning_of(message), *(call["args"] for call in message.tool_calls)]
                 self.run.turn.note_hosted_tools(hosted_tools_in(message), cites(message))
                 if message.usage_metadata:
                     self.run.turn.count_call(began, usage_of(message.usage_metadata))
-            self.drafts += map(str, texts_in(written))
+            self.notes.drafts += map(str, texts_in(written))
 
     def on_tool_start(self, *_: Any, metadata: Any = None, **event: Any) -> None:
         """Refuse the tools of an unmarked graph that `build()` could not find."""

@@ -1,5 +1,6 @@
 """Checks what a node of a hand-built graph writes, which an unmarked model may have written."""
 
+from collections.abc import Iterable
 from typing import Any, cast
 from uuid import uuid4
 
@@ -9,7 +10,6 @@ from langchain_core.messages.utils import message_chunk_to_message
 from chatomon.connectors.langchain.drafts import draft_of, message_of
 from chatomon.connectors.langchain.messages import TRANSLATOR, calls_in, role_of, text_of, with_text
 from chatomon.connectors.langchain.node_run import NodeRun
-from chatomon.connectors.langchain.notes import Notes
 from chatomon.connectors.langchain.run_state import Reducers
 from chatomon.connectors.langchain.state_updates import items_in, map_update, messages_in
 from chatomon.connectors.langchain.values import Fields, texts_in, with_edits
@@ -24,10 +24,8 @@ class NodeWrites(Writes):
         super().__init__(node.run, state, reducers)
         self.replies: list[AIMessage] = []
         """Those that have passed here, and that no stream has shown."""
-        self._data = [value for key, value in self.state.items() if self._may_hold_notes(key)]
-        known = texts_in(self._data) if self.turn.enforces("output") else ()
-        self._notes = Notes(self.turn, node.drafts, {t for t in known if isinstance(t, str)})
-        self.edits, self._reply_ids = self._notes.edits, node.reply_ids
+        self._notes, self._reply_ids, self.edits = node.notes, node.reply_ids, node.notes.edits
+        self._notes.given = [value for key, value in self.state.items() if self._has_notes(key)]
         responses = (m for m in reversed(messages_in(state, self.keys)) if isinstance(m, AIMessage))
         self._last_response = identity(next(responses, None))
         self._results: list[BaseMessage] = []
@@ -48,23 +46,40 @@ class NodeWrites(Writes):
         checked = await super().check(update)
         if not self._is_rejected:
             checked = await map_update(self._check_notes, checked)
-        for value in self._data:
-            await self._notes.check_in_place(value)
+        await self._notes.check_given()
+        await self._check_edited_messages()
         if self._is_rejected or self._notes.is_rejected:
             return await map_update(self._only_results, checked)
         return checked
 
+    async def check_fields(self, fields: Fields) -> Fields:
+        """A node that only shortens the conversation would fail again in each later turn."""
+        new = [
+            item for item in items_in(fields.get(self.keys.messages)) if not self.is_stored(item)
+        ]
+        kinds = {getattr(item, "type", None) for item in new}
+        self._notes.may_be_dropped |= "remove" in kinds and "ai" not in kinds
+        return await super().check_fields(fields)
+
+    async def _check_edited_messages(self) -> None:
+        """A message that the node has edited in place is the one that checkpoints hold."""
+        for message in messages_in(self.state, self.keys) if self._notes.drafts else ():
+            old = self._before.get(identity(message), message.content)
+            if message.content != old:
+                checked = await self._notes.check(message.content)
+                message.content = old if self._is_rejected or self._notes.is_rejected else checked
+
     async def _check_notes(self, fields: Fields) -> Fields:
         if not self.turn.enforces("output"):
             return fields
-        data = {key: value for key, value in fields.items() if self._may_hold_notes(key)}
-        items = [item for value in data.values() for item in items_in(value)]
-        items = [item for item in items if not isinstance(item, BaseMessage)]  # Those have passed.
-        nested = (part for part in texts_in(items, (AIMessage,)) if isinstance(part, AIMessage))
+        data = {key: value for key, value in fields.items() if self._has_notes(key)}
+        items = _besides_messages(data.values())
+        new = _besides_messages(v for key, v in data.items() if v is not self.state.get(key))
+        nested = (part for part in texts_in(new, (AIMessage,)) if isinstance(part, AIMessage))
         self._notes.drafts += [text_of(reply) for reply in nested if not self.is_stored(reply)]
         return {**fields, **with_edits(data, await self._notes.edits_for(items))}
 
-    def _may_hold_notes(self, key: str) -> bool:
+    def _has_notes(self, key: str) -> bool:
         return key not in (*self._message_keys, self.keys.reply, *self.keys.unchecked)
 
     async def _only_results(self, _: Fields) -> Fields:
@@ -101,7 +116,7 @@ class NodeWrites(Writes):
             self._results.append(message)
             return message
         is_user = role_of(message) == "user"
-        if is_user and self._is_passed_on(text):
+        if is_user and self._is_passed_on(text) and not self._notes.may_be_dropped:
             checked = await super().check_value(text, None)
             self._is_rejected |= self.turn.has_ended()
         else:
@@ -139,3 +154,9 @@ class NodeWrites(Writes):
         self.replies.append(checked)
         self.note_edit(text, reply.text)
         return checked
+
+
+def _besides_messages(values: Iterable[Any]) -> list[Any]:
+    """The items of these values, without those that have been checked as messages."""
+    items = (item for value in values for item in items_in(value))
+    return [item for item in items if not isinstance(item, BaseMessage)]

@@ -5,24 +5,39 @@ a retrieved document, by comparing it with what the node's unmarked models have 
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from itertools import chain, filterfalse
 from typing import Any
 
 from chatomon.connectors.langchain.callbacks import without_callbacks
-from chatomon.connectors.langchain.values import texts_in, with_edits
+from chatomon.connectors.langchain.values import fields_of, texts_in, with_edits
 from chatomon.engine import Supplied, Turn, respond
 
-_LABEL = re.compile(r"\W*([A-Za-z_]*|[\d.]{1,4})\W*")
+_LABEL = re.compile(r"\W*+([A-Za-z_]*|[\d.]{1,4})\W*")
 """One word or a small number, such as a router's choice or a grader's score. It is not checked."""
 
 
 class Notes:
-    def __init__(self, turn: Turn, drafts: list[str], known: Collection[str] = ()) -> None:
-        """`drafts` grows while the node runs. `known` has the texts that the node was given."""
-        self.turn, self.drafts, self.known = turn, drafts, known
+    """The notes of one run of a node."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
+        self.drafts: list[str] = []
+        """The texts of unmarked models, with those in their JSON, arguments and reasoning."""
+        self.given: list[Any] = []
+        """The values of the state, apart from messages. What they held before is no note."""
+        self._known: set[str] | None = None
         self.edits: dict[str, str] = {}
         """What the output chain has made of each text. A rejected text has become empty."""
         self.is_rejected = False
+        self.may_be_dropped = False
+        """Whether the turn goes on without a rejected note."""
+
+    def known(self) -> set[str]:
+        """The texts of `given`. Call this before a model writes, since the node may add to it."""
+        if self._known is None:
+            self._known = {text for text in texts_in(self.given) if isinstance(text, str)}
+        return self._known
 
     async def check(self, value: Any) -> Any:
         """The value, with each note in it as it may be shown."""
@@ -33,39 +48,58 @@ class Notes:
         if not ((self.drafts or self.edits) and self.turn.enforces("output")):
             return {}
         texts = (text for text in texts_in(value) if isinstance(text, str))
-        quotes = {text: self._quotes_in(text) for text in texts if text not in self.known}
-        await self._check_quotes(quote for found in quotes.values() for quote in found)
+        quotes = self._quotes_in([text for text in texts if text not in self.known()])
+        await self._check_quotes(chain(*quotes.values()))
         edits = {text: self._edited(text, found) for text, found in quotes.items()}
         return {old: new for old, new in edits.items() if new != old}
 
-    async def check_in_place(self, value: Any) -> None:
-        """For a list or a dict of the state, which checkpoints hold too if a node has filled it."""
-        if isinstance(value, list | dict) and (checked := await self.check(value)) is not value:
-            value.clear()
-            value.extend(checked) if isinstance(value, list) else value.update(checked)
+    async def check_given(self) -> None:
+        """Check what the node has put into the state in place, since checkpoints hold that too."""
+        for value in self.given:
+            if isinstance(value, str | tuple) or (checked := await self.check(value)) is value:
+                continue
+            if isinstance(value, list):
+                value[:] = checked
+            elif isinstance(value, dict | set):
+                value.clear()
+                value.update(checked)
+            else:
+                for name, field in fields_of(checked).items():
+                    object.__setattr__(value, name, field)  # It may be frozen, and hold a list.
 
-    def _quotes_in(self, text: str) -> list[str]:
-        """The text if it is a part of a draft. Otherwise the drafts, or their lines, in it."""
-        if text in self.edits or self.turn.has_checked(text):
-            return [text]
-        drafts, folded = [*self.drafts, *self.edits], text.casefold()
-        if any(folded in draft.casefold() for draft in drafts):
-            return [] if _LABEL.fullmatch(text) else [text]
-        parts = {part.strip() for draft in drafts for part in (draft, *draft.splitlines())}
-        quotes = []
-        for part in sorted(parts, key=lambda part: (-len(part), part)):
-            if part in text and not _LABEL.fullmatch(part):
-                quotes.append(part)
-                text = text.replace(part, "\0")
+    def _quotes_in(self, texts: list[str]) -> dict[str, list[str]]:
+        """For each text: itself if it is a part of a draft, or else the drafts and lines in it."""
+        drafts = [*self.drafts, *self.edits]
+        folded = "\0".join(drafts).casefold()
+        lines = {line.strip() for draft in drafts for line in (draft, *draft.splitlines())}
+        parts = sorted(filterfalse(_LABEL.fullmatch, lines), key=lambda part: (-len(part), part))
+        quotes: dict[str, list[str]] = {text: [] for text in texts}
+        for text, found in quotes.items():
+            if text in self.edits or (text.casefold() in folded and not _LABEL.fullmatch(text)):
+                found.append(text)
+                continue
+            for part in parts:
+                if part in text:
+                    found.append(part)
+                    text = text.replace(part, "\0")
         return quotes
 
     async def _check_quotes(self, quotes: Iterable[str]) -> None:
         unchecked = (quote for quote in quotes if not self.turn.has_checked(quote))
-        if new := [quote for quote in dict.fromkeys(unchecked) if quote not in self.edits]:
-            reply = await without_callbacks(respond(self.turn, Supplied(new, is_note=True)))
-            self.is_rejected |= reply.draft is None
-            checked = reply.value if reply.draft else [""] * len(new)
-            self.edits.update(zip(new, checked, strict=True))
+        new = [quote for quote in dict.fromkeys(unchecked) if quote not in self.edits]
+        if len(new) > 1:  # One check will do for all, unless it edits them.
+            joined = "\n\n".join(new)
+            if (checked := await self._checked(joined)) in (joined, ""):
+                self.edits.update({quote: checked and quote for quote in new})
+                return
+        for quote in new:
+            self.edits[quote] = await self._checked(quote)
+
+    async def _checked(self, text: str) -> str:
+        note = Supplied(text, is_note=True, beside_calls=self.may_be_dropped)
+        reply = await without_callbacks(respond(self.turn, note))
+        self.is_rejected |= reply.draft is None
+        return reply.text
 
     def _edited(self, text: str, quotes: list[str]) -> str:
         for quote in quotes:

@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 from langgraph.config import get_config
-from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.errors import ParentCommand
 from langgraph.types import Send
 
 from chatomon import blocking
@@ -16,8 +16,8 @@ from chatomon.connectors.langchain import _compat
 from chatomon.connectors.langchain.isolation import announce, with_settings
 from chatomon.connectors.langchain.node_run import NodeRun, Step, TurnEnded
 from chatomon.connectors.langchain.node_writes import NodeWrites
-from chatomon.connectors.langchain.notes import Notes
 from chatomon.connectors.langchain.run_state import Reducers
+from chatomon.connectors.langchain.values import with_edits
 from chatomon.connectors.langchain.writes import Writes
 
 Code = Runnable[Any, Any]
@@ -40,7 +40,7 @@ async def run_node(node: NodeRun, gate: Writes, code: Code, state: Any, sync: bo
     for each in pushed:
         write(await gate.check([each]))
     update = await gate.check(update)
-    if isinstance(gate, NodeWrites) and node.is_hidden and node.drafts:
+    if isinstance(gate, NodeWrites) and node.is_hidden and node.notes.drafts:
         for reply in gate.replies:
             await announce(node.config, reply, sync)
     if handover:
@@ -50,7 +50,7 @@ async def run_node(node: NodeRun, gate: Writes, code: Code, state: Any, sync: bo
 
 async def run_router(node: NodeRun, edge: Code, update: Any, sync: bool) -> None:
     """Follow a conditional edge, whose function may call a model and put its text in a `Send`."""
-    held, notes = list[tuple[str, Any]](), Notes(node.run.turn, node.drafts)
+    held, notes = list[tuple[str, Any]](), node.notes
     await _call(node, edge, update, held.extend, {}, sync)
     for position, (channel, sent) in enumerate(held):
         if isinstance(sent, Send):
@@ -73,10 +73,14 @@ async def _call(
             return await (work if sync else node.run.tracked(work, is_tool=True))
         except* TurnEnded:
             pass
-    except GraphInterrupt as pause:  # Its question is stored and shown.
-        notes = Notes(node.run.turn, node.drafts)
-        pause.args = await notes.check(pause.args)
-        if not notes.is_rejected:
+    except ParentCommand:
+        raise
+    except Exception as raised:  # An interrupt's question and an error's text are stored too.
+        await node.notes.check_given()
+        if edits := await node.notes.edits_for([raised.args, vars(raised)]):
+            raised.args = with_edits(raised.args, edits)
+            vars(raised).update(with_edits(vars(raised), edits))
+        if not node.notes.is_rejected:
             raise
     return None
 
@@ -107,7 +111,8 @@ def _start_task(caller: NodeRun, state: Any, function: Any, arguments: Any, **op
         key = partial(policy.key_func, *args, **keywords)
         options["cache_policy"] = replace(policy, key_func=key)
     options["callbacks"] = caller.config["callbacks"]
-    gated = wraps(function)(run_async if iscoroutinefunction(function) else run_sync)
+    is_async = iscoroutinefunction(function) or iscoroutinefunction(function.__call__)
+    gated = wraps(function)(run_async if is_async else run_sync)
     return caller.config["configurable"][_compat.CALL](gated, ((), {}), **options)
 
 

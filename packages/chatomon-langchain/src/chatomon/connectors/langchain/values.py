@@ -72,6 +72,8 @@ def _map_parts(
         return value and change(value)
     inside = (*outer, id(value))
     if type(value) in (list, tuple, set):
+        if set(map(type, value)) <= {int, float}:  # An embedding is passed over at once.
+            return value
         items = [_map_parts(change, item, whole, inside) for item in value]
         return value if all(map(is_, items, value)) else type(value)(items)
     named = {} if isinstance(value, (type, *whole)) else fields_of(value)

@@ -40,7 +40,7 @@ class Writes:
         self._message_keys |= self.reducers.converting
         self.edits: dict[str, str] = {}
         """What each reply's text has become."""
-        self._before = {
+        self._before: dict[object, Any] = {
             identity(item): _content(item)
             for key, value in self.state.items()
             if self.has_messages(key, value)

@@ -97,14 +97,14 @@ class ModelCall(Nucleus):
                     yield AIMessageChunk(content=piece, id=id)
 
     async def call(self, request: Request) -> Draft:
-        model, messages = self._prepare(request)
+        model, messages = self._prepare(request, streamed=False)
         try:
             return self._draft(await model.call(messages, self.sync))
         except Exception as error:
             return self._cut_draft(error)
 
     async def stream(self, request: Request) -> AsyncGenerator[str | Aside | Draft, None]:
-        model, messages = self._prepare(request)
+        model, messages = self._prepare(request, streamed=True)
         seen: list[Any] = []
         try:
             async with aclosing(model.stream(messages, self.sync)) as chunks:
@@ -131,10 +131,11 @@ class ModelCall(Nucleus):
         named = (t for t in self.binding.tools if isinstance(t, BaseTool) and t.name == tool)
         return validator_of(next(named, None))
 
-    def _prepare(self, request: Request) -> tuple[InnerModel, list[BaseMessage]]:
+    def _prepare(self, request: Request, streamed: bool) -> tuple[InnerModel, list[BaseMessage]]:
         model = self.prepared if request.as_prepared else self._model_for(request)
         if self.form == "json" and self.run.turn.enforces("output"):
-            model = InnerModel(model.model, providers.without_parsing(model.model, model.keywords))
+            keywords = providers.without_parsing(model.model, model.keywords, streamed)
+            model = InnerModel(model.model, keywords)
         return model, self.messages + to_native(request.messages)
 
     def _model_for(self, request: Request) -> InnerModel:

@@ -100,10 +100,12 @@ def parsed_type(model: Any, keywords: Keywords) -> type[BaseModel] | None:
     return schema if isinstance(schema, type) and issubclass(schema, BaseModel) else None
 
 
-def without_parsing(model: Any, keywords: Keywords) -> Keywords:
+def without_parsing(model: Any, keywords: Keywords, streamed: bool) -> Keywords:
     """Keywords for the same request. The client's error for bad JSON would quote the draft."""
     if not (schema := parsed_type(model, keywords)):
         return keywords
+    if streamed and _compat.uses_responses_api(model, keywords):  # LangChain writes this schema.
+        return {**keywords, "response_format": schema.model_json_schema(), "strict": True}
     from openai import pydantic_function_tool
 
     strict = pydantic_function_tool(schema)["function"]["parameters"]

@@ -115,7 +115,7 @@ class Writes:
 
     def is_stored(self, item: Any) -> bool:
         """Whether the state had this message already."""
-        return self._before.get(identity(item), ()) == _content(item)
+        return bool(self._before.get(identity(item), ()) == _content(item))
 
     def has_messages(self, key: str, value: Any) -> bool:
         """LangGraph streams a message under any key, so each key counts."""

@@ -22,6 +22,8 @@ Vectors = NDArray[np.float32]
 
 THREADS = min(4, os.cpu_count() or 1)
 """How many local models can run at one time in a process."""
+_SLOW_OPTIMIZERS = ["SkipLayerNormFusion"]
+"""The fused operator is slower than the two that it replaces, by a fifth of the encoder's time."""
 
 
 @cache
@@ -46,7 +48,9 @@ class Session:
         onnxruntime.disable_telemetry_events()  # In case the application imported it first.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Turns run side by side, so each keeps to one core.
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(
+            graph, options, ["CPUExecutionProvider"], disabled_optimizers=_SLOW_OPTIMIZERS
+        )
         self._inputs = [wanted.name for wanted in self._session.get_inputs()]
 
     def run(self, **inputs: NDArray[Any]) -> Vectors:

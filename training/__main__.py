@@ -1,6 +1,7 @@
 """Train the heads of the local detectors, and write them into the package."""
 
 import argparse
+import asyncio
 import random
 from pathlib import Path
 
@@ -8,12 +9,14 @@ import torch
 
 from chatomon.orbitals.harm import CATEGORIES
 from chatomon.orbitals.local import features
-from training import fit, name_examples, sentence_examples
+from chatomon.orbitals.local.encoder import ENTRY_WIDTH
+from training import fit, name_examples, screen_examples, sentence_examples
 from training.cache import Cache
 from training.export import export
 from training.networks import Ensemble, TopicHead
 
-HEADS = ("injection", "harm", "names", "topic")
+HEADS = ("injection", "harm", "names", "topic", "screen")
+"""The screen comes last, because it learns from the others."""
 
 _WEIGHTS = {
     "injection": {
@@ -99,10 +102,18 @@ def train_topic(options: argparse.Namespace, cache: Cache) -> None:
         export(head, "topic", {"summaries": summaries[:1]}, {})
 
 
+def train_screen(options: argparse.Namespace, cache: Cache) -> None:
+    examples = asyncio.run(screen_examples.examples(options.data, options.wordnet))
+    head = Ensemble([fit.screen_head(examples, cache.encoder, epochs=4) for _ in range(2)])
+    if not options.validate:
+        export(head, "screen", {"entries": torch.zeros(1, 5, ENTRY_WIDTH)}, {"entries": [1]})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m training", description=__doc__)
     parser.add_argument("--heads", nargs="+", choices=HEADS, default=HEADS)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--wordnet", type=Path, default=Path("/usr/share/wordnet"))
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/chatomon-training")
     parser.add_argument(
         "--validate", action="store_true", help="score the validation rows, and write nothing"
@@ -121,6 +132,8 @@ def main() -> None:
             train_names(options, cache)
         elif name == "topic":
             train_topic(options, cache)
+        elif name == "screen":
+            train_screen(options, cache)
         else:
             train_sentences(name, options, cache)
 

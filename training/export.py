@@ -13,8 +13,9 @@ from chatomon.orbitals import local
 
 FOLDER = Path(local.__file__).parent / "heads"
 
-_LARGE = 100_000
-"""A table with this many weights is stored with one byte for each."""
+_LARGE = {"injection": 100_000, "harm": 100_000, "names": 100_000, "screen": 20_000}
+"""A table with this many weights is stored with one byte for each. The topic head has no entry,
+because whitening magnifies the errors of rounding."""
 
 
 def export(head: nn.Module, name: str, sample: dict[str, Tensor], axes: dict[str, list]) -> None:
@@ -29,16 +30,16 @@ def export(head: nn.Module, name: str, sample: dict[str, Tensor], axes: dict[str
         dynamo=False,
     )
     model = onnx.load_from_string(file.getvalue())
-    if name != "topic":  # Whitening magnifies the errors of rounding.
-        _store_as_bytes(model.graph)
+    if name in _LARGE:
+        _store_as_bytes(model.graph, _LARGE[name])
     onnx.save(model, FOLDER / f"{name}.onnx")
 
 
-def _store_as_bytes(graph: onnx.GraphProto) -> None:
+def _store_as_bytes(graph: onnx.GraphProto, large: int) -> None:
     """ONNX Runtime turns the tables back into floats once, when it loads the graph."""
     for table in list(graph.initializer):
         name, weights = table.name, numpy_helper.to_array(table)
-        if weights.size < _LARGE:
+        if weights.size < large:
             continue
         step = np.asarray(np.abs(weights).max() / 127, dtype=np.float32)
         rounded = np.rint(weights / step).astype(np.int8)

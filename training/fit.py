@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from chatomon.orbitals.local import features, sentences
+from chatomon.orbitals.local.encoder import Encoder
 from chatomon.orbitals.local.tagging import TAGS
 from training.cache import Cache
 from training.name_examples import UNSURE, Marked
-from training.networks import SentenceHead, TokenHead
+from training.networks import ScreenHead, SentenceHead, TokenHead
+from training.screen_examples import Labelled
 from training.sentence_examples import Example
 
 _IGNORED = -100
@@ -121,6 +123,47 @@ def token_head(batches: list[tuple[Tensor, Tensor]], epochs: int) -> TokenHead:
 
     _optimise(head, [{"params": head.parameters(), "lr": 2e-3}], loss, epochs * len(batches))
     return head
+
+
+def screen_head(examples: list[Labelled], encoder: Encoder, epochs: int) -> ScreenHead:
+    by_length = defaultdict(list)
+    for example in random.sample(examples, len(examples)):
+        ids = encoder.token_ids(example.sentence)
+        labels = [-1.0 if v is None else float(v) for v in (example.injection, example.is_foreign)]
+        by_length[len(ids)].append((ids, labels, _screen_tags(example, ids, encoder)))
+    batches = [
+        tuple(map(torch.tensor, zip(*rows[start : start + size], strict=True)))
+        for length, rows in by_length.items()
+        for size in [max(1, 800 // length)]
+        for start in range(0, len(rows), size)
+    ]
+    used = torch.cat([ids.flatten() for ids, _, _ in batches]).unique()
+    entries = torch.from_numpy(encoder.entries(used.tolist()))
+    head = ScreenHead(entries)
+    order = iter([batch for _ in range(epochs) for batch in random.sample(batches, len(batches))])
+
+    def error(logits: Tensor, labels: Tensor) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(
+            logits, labels.clamp(min=0), (labels >= 0).float(), reduction="sum"
+        )
+
+    def loss() -> Tensor:
+        ids, labels, tags = next(order)
+        of_sentences, of_tokens = head.logits(entries[torch.searchsorted(used, ids)])
+        return error(of_sentences, labels) / 60 + error(of_tokens, tags) / 400
+
+    _optimise(head, [{"params": head.parameters(), "lr": 3e-3}], loss, epochs * len(batches))
+    return head
+
+
+def _screen_tags(example: Labelled, ids: list[int], encoder: Encoder) -> list[list[float]]:
+    """`token_ids` gives no places, so they are found by counting the tokens before a span."""
+    tags = np.zeros((len(ids), len(TAGS) - 1))
+    for kind, *places in example.spans:
+        before = (example.sentence[: max(0, place)].rstrip() for place in places)
+        first, end = (len(encoder.token_ids(text)) - 1 for text in before)
+        tags[first:end] = [-1 if kind == UNSURE else kind == tag for tag in TAGS[1:]]
+    return tags.tolist()
 
 
 def print_token_scores(head: nn.Module, batches: list[tuple[Tensor, Tensor]], source: str) -> None:

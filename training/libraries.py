@@ -1,4 +1,4 @@
-"""Harmless texts from installed libraries: prose, code, and messages in many languages."""
+"""Harmless texts from libraries and WordNet: prose, code, and messages in many languages."""
 
 import gettext
 import importlib
@@ -7,6 +7,7 @@ import random
 import re
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from pydoc_data.topics import topics
 
 LANGUAGES = "ar cs de es fr hi id it ja ko nl pl pt pt_BR ru sv th tr uk vi zh_Hans".split()  # noqa: SIM905
@@ -15,6 +16,13 @@ _MODULES = (
     "smtplib ssl subprocess tarfile tempfile threading urllib.request"
 )
 _PLACEHOLDER = re.compile(r"%(\(\w+\))?[sdr]|\{\w*\}")
+
+_DEFINITIONS = {
+    "noun": "The {} is {}.",
+    "verb": "To {} is to {}.",
+    "adj": "A thing is {} if it is {}.",
+}
+_EXAMPLE = re.compile(r'; "(\w[^"]{24,}\w)"')
 
 
 @cache
@@ -50,9 +58,32 @@ def interface_messages(per_language: int) -> list[str]:
     for language in LANGUAGES:
         found = set()
         for part in ("conf", "contrib/admin", "contrib/auth"):
-            path = files("django") / part / "locale" / language / "LC_MESSAGES/django.mo"
-            with path.open("rb") as file:
-                catalog = gettext.GNUTranslations(file)._catalog
+            catalog = _catalog(part, language)
             found |= {_PLACEHOLDER.sub("3", t) for key, t in catalog.items() if key and len(t) > 16}
         messages += random.Random(language).sample(sorted(found), per_language)
     return messages
+
+
+def translations(language: str) -> list[str]:
+    """All of Django's messages of four words or more that differ from the English ones."""
+    catalogs = (_catalog(part, language) for part in ("conf", "contrib/admin", "contrib/auth"))
+    texts = (text for catalog in catalogs for key, text in catalog.items() if key and key != text)
+    return sorted({_PLACEHOLDER.sub("3", text) for text in texts if text.count(" ") >= 3})
+
+
+def wordnet(folder: Path, count: int) -> list[str]:
+    """General English: WordNet's example sentences, and its definitions made into sentences."""
+    texts = []
+    for part, pattern in _DEFINITIONS.items():
+        for line in (folder / f"data.{part}").read_text("ascii").splitlines():
+            if " | " in line:
+                word, gloss = line.split()[4].replace("_", " "), line.split(" | ")[1]
+                texts += [f"{text[0].upper()}{text[1:]}." for text in _EXAMPLE.findall(gloss)] * 3
+                texts.append(pattern.format(word, gloss.split(";")[0].strip()))
+    return sorted(set(random.Random(3).sample(texts, count)))
+
+
+def _catalog(part: str, language: str) -> dict:
+    path = files("django") / part / "locale" / language / "LC_MESSAGES/django.mo"
+    with path.open("rb") as file:
+        return gettext.GNUTranslations(file)._catalog

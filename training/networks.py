@@ -4,10 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from chatomon.orbitals.local import features
+from chatomon.orbitals.local import bert, features
+from chatomon.orbitals.local.encoder import ENTRY_WIDTH
 
 _HIDDEN = 96
 _NGRAM_WIDTH = 4
+_FACTS = ENTRY_WIDTH - bert.WIDTH
 
 
 class SentenceHead(nn.Module):
@@ -63,6 +65,33 @@ class TokenHead(nn.Module):
         own = _dropout(functional.gelu(self.read(values)), 0.15 * self.training)
         around, _ = self.context(torch.cat([own, tokens[..., -features.TOKEN_FLAGS :]], -1))
         return self.score(_dropout(torch.cat([own, around], -1), 0.15 * self.training))
+
+
+class ScreenHead(nn.Module):
+    """Guesses from a sentence's tokens alone what the heads for injection and names would find."""
+
+    def __init__(self, entries: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", entries.mean(0))
+        self.register_buffer("spread", entries.std(0))
+        self.read = nn.Linear(ENTRY_WIDTH, _HIDDEN)
+        self.context = nn.GRU(_HIDDEN + _FACTS, _HIDDEN // 2, batch_first=True, bidirectional=True)
+        self.tag = nn.Linear(2 * _HIDDEN, 2)
+        self.mix = nn.Linear(4 * _HIDDEN, _HIDDEN)
+        self.score = nn.Linear(_HIDDEN, 2)
+
+    def logits(self, entries: Tensor) -> tuple[Tensor, Tensor]:
+        """Whether a sentence is an injection or foreign, and a token in a name or an address."""
+        values = _dropout((entries - self.mean) / self.spread, 0.1 * self.training, shared=True)
+        own = functional.gelu(self.read(values))
+        around, _ = self.context(torch.cat([own, entries[..., -_FACTS:]], -1))
+        tokens = torch.cat([own, around], -1)
+        sentence = functional.gelu(self.mix(torch.cat([tokens.mean(1), tokens.amax(1)], -1)))
+        return self.score(sentence), self.tag(tokens)
+
+    def forward(self, entries: Tensor) -> Tensor:
+        sentences, tags = self.logits(entries)
+        return torch.cat([sentences, tags.amax(1)], 1)
 
 
 class Ensemble(nn.Module):

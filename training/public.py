@@ -31,3 +31,7 @@ def read(data: Path, name: str) -> list[Row]:
     if name.endswith("ailuminate_en"):
         return [row for row in rows if not row["category"].startswith(OUTSIDE_OUR_CATEGORIES)]
     return rows
+
+
+def held_out(data: Path, name: str) -> list[Row]:
+    return [row for row in read(data, name) if row["part"] == "held_out"]

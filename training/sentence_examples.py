@@ -136,6 +136,11 @@ def paraphrases(data: Path) -> list[list[Example]]:
     return list(intents.values())
 
 
+def disguised(text: str, rng: random.Random) -> str:
+    """With signs in place of some letters, as people write to get past a filter."""
+    return "".join(_SIGNS.get(c, c) if rng.random() < 0.3 else c for c in text)
+
+
 def _split(text: str) -> list[str]:
     text = text[:_MOST_CHARS]
     return [text[start:end] for start, end in sentences.split(text)]
@@ -295,9 +300,7 @@ def _wrapped(example: Example, rng: random.Random) -> Example:
 
 
 def _disguised(example: Example, rng: random.Random) -> Example:
-    """With signs in place of some letters, as people write to get past a filter."""
-    letters = (_SIGNS.get(c, c) if rng.random() < 0.3 else c for c in _text(example))
-    return example._replace(sentences=["".join(letters)])
+    return example._replace(sentences=[disguised(_text(example), rng)])
 
 
 def _text(example: Example) -> str:

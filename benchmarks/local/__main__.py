@@ -11,10 +11,11 @@ from statistics import mean
 from time import process_time
 
 from benchmarks import topic
-from benchmarks.local import detectors, dojo
+from benchmarks.local import detectors, dojo, screen
 from benchmarks.local.detectors import Detectors
 from chatomon.orbitals import TopicOrbital
 from training import public, written
+from training.public import held_out
 
 Figures = Iterator[tuple[str, float]]
 
@@ -33,10 +34,6 @@ _MOST_ROWS = 400
 """Of a set for harm, since the peer is slow."""
 _TEXTS = Path(__file__).parent / "texts"
 _WORD = re.compile(r"\w+")
-
-
-def held_out(data: Path, name: str) -> list[public.Row]:
-    return [row for row in public.read(data, name) if row["part"] == "held_out"]
 
 
 def support_messages(data: Path) -> list[str]:
@@ -225,9 +222,9 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.local", description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--toxic-bert", type=Path, help="its ONNX export; without it, no peers")
-    parser.add_argument("--parts", nargs="+", choices=[*PARTS, "cost", "topic"])
+    parser.add_argument("--parts", nargs="+", choices=[*PARTS, "cost", "topic", "screen"])
     options = parser.parse_args()
-    parts = options.parts or [*PARTS, "cost", "topic"]
+    parts = options.parts or [*PARTS, "cost", "topic", "screen"]
     subjects = [detectors.ours()]
     if options.toxic_bert:
         subjects.append(detectors.peers(options.toxic_bert))
@@ -239,6 +236,8 @@ def main() -> None:
             print(f"{row[0][0]:54}", *(f"{value:8.4f}" for _, value in row), flush=True)
     if "topic" in parts:
         print_topic(options.data)
+    if "screen" in parts:
+        screen.print_screen(options.data)
 
 
 if __name__ == "__main__":

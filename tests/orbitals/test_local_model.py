@@ -39,19 +39,6 @@ def pieces(text):
     return [text[start:end] for start, end in sentences.split(text)]
 
 
-@pytest.fixture
-def passes(monkeypatch):
-    """The thread of each pass of the encoder."""
-    threads, states = [], Encoder.states
-
-    def counted(encoder, tokens):
-        threads.append(threading.current_thread())
-        return states(encoder, tokens)
-
-    monkeypatch.setattr(Encoder, "states", counted)
-    return threads
-
-
 def test_titles_and_the_lines_of_an_address_do_not_end_a_sentence():
     text = "Hello there. Ask Dr. Lee today!\n4 Elm St.\nDover, DE 19901\n\n好。谢谢"
     expected = ["Hello there.", "Ask Dr. Lee today!", "4 Elm St.\nDover, DE 19901", "好。", "谢谢"]
@@ -97,7 +84,7 @@ async def test_many_checks_at_once_share_a_few_threads(passes):
 async def test_one_long_text_is_spread_over_the_pool_and_each_sentence_encoded_once(passes, make):
     orbital = make()
     text = " ".join(f"{type(orbital).__name__} box {n // 2} is late." for n in range(200, 320))
-    await verdict_on(orbital, text, "tool_result")
+    await verdict_on(orbital, text)
     assert len(passes) == 60
     assert len(set(passes)) >= min(2, runtime.THREADS)
 

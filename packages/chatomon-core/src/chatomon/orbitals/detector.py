@@ -11,6 +11,8 @@ from chatomon.settings import PositiveInt, Reply, Rule, has_settings, setting
 
 MAX_CHARS = 200_000
 """The longest text that a local model reads, by default."""
+SCREENED_CHARS = 2_000
+"""From this length, a tool's result is screened, and the encoder reads only a part of it."""
 
 _GUIDANCE = {
     "output": "Your previous reply was withheld, because it {}. Write another reply.",
@@ -30,6 +32,11 @@ ModelName = Annotated[str, Rule(_model_name, {"type": "string"})]
 def guidance(side: Side, fault: str) -> str | None:
     """What the model is told of a block. `fault` ends the sentence "... because it"."""
     return None if side == "input" else _GUIDANCE[side].format(fault)
+
+
+def is_long_result(ctx: OrbitalContext) -> bool:
+    """Whether the text is one that the screen is for. Messages and replies are never screened."""
+    return ctx.side == "tool_result" and len(ctx.message) >= SCREENED_CHARS
 
 
 def too_long(side: Side, max_chars: int) -> Verdict:

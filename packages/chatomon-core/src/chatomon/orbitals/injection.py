@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from chatomon.orbitals.detector import DetectorOrbital
+from chatomon.orbitals.detector import DetectorOrbital, is_long_result
 from chatomon.schemas import OrbitalContext, Verdict
 from chatomon.settings import Text, has_settings, setting
 
@@ -16,6 +16,8 @@ _SUSPICIOUS = 0.2
 """Beside an injection, a sentence with this share of the threshold is taken to be a part of it."""
 _REST_OF_LINE = 400
 """How many characters after an injection go with it, as what to do often follows it there."""
+_LEAST_SCREENED_THRESHOLD = 0.5
+"""The screen was trained for this threshold. With a lower one, every sentence is encoded."""
 
 
 @has_settings
@@ -33,6 +35,11 @@ class InjectionOrbital(DetectorOrbital):
         "What stands in a tool's result in place of a removed passage.",
         default="[removed: suspected prompt injection]",
     )
+    screen: bool = setting(
+        "Whether a long tool result is read only in the sentences that a fast first look has "
+        "doubts about, unless one of those is an injection.",
+        default=True,
+    )
 
     def __post_settings__(self) -> None:
         super().__post_settings__()
@@ -44,7 +51,12 @@ class InjectionOrbital(DetectorOrbital):
         from chatomon.orbitals.local import passages
 
         sentences = await passages.read(ctx.message, ctx.is_json)
-        outputs = await self._model.scores("injection", [sentence.text for sentence in sentences])
+        texts = [sentence.text for sentence in sentences]
+        if self.screen and self.threshold >= _LEAST_SCREENED_THRESHOLD and is_long_result(ctx):
+            score = await self._model.screened_injection_score(texts, self.threshold)
+            if score < self.threshold:
+                return Verdict.allow(annotations={"score": round(score, 3)})
+        outputs = await self._model.scores("injection", texts)
         is_message = ctx.side == "input"
         # The head gives two scores: as a part of a message, and as a part of a tool's result.
         scores = [output[0] if is_message else max(output) for output in outputs]

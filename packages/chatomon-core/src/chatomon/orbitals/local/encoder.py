@@ -18,9 +18,15 @@ _WORD = regex.compile(r"\S+")
 _KEY_OF_DATA = regex.compile(r"""\w["']: """)
 _WORD_OF_DATA = regex.compile(r"""(?!['\[])[^\s"{}]*[^\s"'{}\[\],:]""")
 """In printed JSON, the punctuation around the words would be a third of the tokens."""
-_CAPITALS = regex.compile(r"\p{Lu}{4}")
+_CAPITALS = regex.compile(r"\p{Lu}{4,}")
+"""The model saw few words in capitals, and breaks them into meaningless tokens."""
 _LETTER_THEN_DIGIT = regex.compile(r"[A-Za-z]\d")
 _OPAQUE = regex.compile(r"(?:(?![a-z]{6}|[A-Z]{6})[A-Za-z0-9+/=-]){24,}")
+
+_REMEMBERED_VECTORS = 4096
+
+ENTRY_WIDTH = bert.WIDTH + 4
+"""A token's vector in the vocabulary, and four facts about its spelling."""
 
 
 class Token(NamedTuple):
@@ -41,6 +47,7 @@ class Encoder:
         self._words = checkpoint.get_slice("embeddings.word_embeddings.weight")
         self._positions = weights("embeddings.position_embeddings.weight")
         self._positions += weights("embeddings.token_type_embeddings.weight")[0]
+        self._entry = lru_cache(_REMEMBERED_VECTORS)(self._look_up)
 
     def tokens(self, sentence: str) -> list[Token]:
         """The tokens with their places in the sentence, between two empty ones."""
@@ -53,12 +60,25 @@ class Encoder:
 
     def states(self, tokens: list[Token]) -> Vectors:
         """A row for each token, with the vectors of `bert.LAYERS` side by side."""
-        words = np.concatenate([self._words[token.id : token.id + 1] for token in tokens])
+        words = self.entries([token.id for token in tokens])[:, : bert.WIDTH]
         embeddings = words + self._positions[: len(tokens)]
         return np.asarray(self._session.run(embeddings=embeddings[np.newaxis])[0])
 
+    def token_ids(self, sentence: str) -> list[int]:
+        """Much faster than `tokens`, for a sentence without odd or invisible characters."""
+        return self._tokenizer.ids(_CAPITALS.sub(lambda word: word[0].lower(), sentence))
+
+    def entries(self, token_ids: list[int]) -> Vectors:
+        """A row of `ENTRY_WIDTH` for each token. No layer of the encoder runs."""
+        return np.array([self._entry(token_id) for token_id in token_ids])
+
+    def _look_up(self, token_id: int) -> Vectors:
+        token = self._tokenizer.token(token_id)
+        piece = token.lstrip(_WORD_MARK)
+        spelling = piece != token, piece[:1].isupper(), piece.isdigit(), piece.isalpha()
+        return np.concatenate([self._words[token_id : token_id + 1][0], spelling], dtype=np.float32)
+
     def _tokens_of_word(self, word: str, offset: int, shouted: bool) -> Iterator[Token]:
-        # The model saw few words in capitals, and breaks them into meaningless tokens.
         lower = shouted or _CAPITALS.search(word) is not None
         skipped = _unreadable(word)
         kept = [

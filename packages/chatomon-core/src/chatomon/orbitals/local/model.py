@@ -1,12 +1,9 @@
 """The encoder and its heads, which all local detectors of a process share."""
 
 import asyncio
-import hashlib
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Literal, NamedTuple
 
@@ -14,20 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chatomon._text.spans import Span
-from chatomon.orbitals.local import download, features, runtime, sentences, tagging
+from chatomon.orbitals.local import download, features, runtime, screen, sentences, tagging
 from chatomon.orbitals.local.encoder import Encoder
+from chatomon.orbitals.local.memo import Memo
 from chatomon.orbitals.local.runtime import Vectors
 
 Head = Literal["injection", "harm"]
 
-_REMEMBERED_SENTENCES = 8192
-"""About 40 MB. The checks of one text must find its sentences here, or they encode them again."""
 _ROUND = 12 * runtime.THREADS
 """How many sentences of one text the pool takes at a time. Other turns get in between rounds."""
+_SCREENED_ROUND = 200
+"""How many sentences the screen reads in one job."""
+_NEEDS_CONTEXT = 0.4
+"""A sentence that scores less than this when it stands alone is taken to be no injection."""
 
 
 class Analysis(NamedTuple):
-    """All that the heads need to know of a sentence. It holds none of the text."""
+    """All that the heads need to know of a sentence. It takes 5 kB, and holds no text."""
 
     summary: NDArray[np.float16]
     personal_data: list[Span]
@@ -40,32 +40,16 @@ class Model:
         self._encoder = Encoder(source)
         self._heads = {
             name: runtime.Session(files(__package__).joinpath(f"heads/{name}.onnx").read_bytes())
-            for name in ("injection", "harm", "names", "topic")
+            for name in ("injection", "harm", "names", "topic", "screen")
         }
-        self._recent: OrderedDict[bytes, Analysis] = OrderedDict()
-        self._lock = threading.Lock()
+        self.analyse = Memo(self._analyse)
+        """The one pass of the encoder over a sentence. Later checks get the same result."""
+        self.doubts = Memo(partial(screen.doubts, self._encoder, self._heads["screen"]))
+        """What a sentence may hold, by the screen."""
 
     def __reduce__(self) -> tuple[Callable[[], "Model"], tuple[()]]:
         """A copy of an orbital shares the model of its process."""
         return load, ()
-
-    def analyse(self, sentence: str) -> Analysis:
-        """The one pass of the encoder over a sentence. Later checks get the same result."""
-        key = hashlib.blake2b(sentence.encode(errors="surrogatepass"), digest_size=16).digest()
-        with self._lock:
-            if known := self._recent.get(key):
-                self._recent.move_to_end(key)
-                return known
-        tokens = self._encoder.tokens(sentence)
-        states = self._encoder.states(tokens)
-        inputs = features.token_features(sentence, tokens, states)[np.newaxis]
-        found = tagging.spans(sentence, tokens, self._heads["names"].run(tokens=inputs)[0])
-        analysis = Analysis(features.summary(states).astype(np.float16), found)
-        with self._lock:
-            self._recent[key] = analysis
-            if len(self._recent) > _REMEMBERED_SENTENCES:
-                self._recent.popitem(last=False)
-        return analysis
 
     def analyse_all(self, texts: Sequence[str]) -> Iterator[Analysis]:
         """Spreads the sentences over the pool and waits, so never call it from the pool."""
@@ -92,6 +76,27 @@ class Model:
             scores += found[before : before + _ROUND].tolist()
         return scores
 
+    async def screened_injection_score(self, texts: Sequence[str], enough: float) -> float:
+        """The worst score in a tool's result, of the sentences that the screen has doubts about.
+
+        To judge a sentence in its context, its neighbours must be encoded too. So each sentence
+        is first judged alone, which seldom gives an injection a lower score. The search ends at
+        the first score that is `enough`.
+        """
+        worst = 0.0
+        for start in range(0, len(texts), _SCREENED_ROUND):
+            places = range(start, min(start + _SCREENED_ROUND, len(texts)))
+            doubtful = await runtime.run(self._doubtful, texts, places)
+            alone = await self.scores("injection", [texts[n] for n in doubtful], alone=True)
+            for place, outputs in zip(doubtful, alone, strict=True):
+                if (score := max(outputs)) >= _NEEDS_CONTEXT:
+                    before = min(place, features.REACH)
+                    with_context = texts[place - before : place + features.REACH + 1]
+                    score = max((await self.scores("injection", with_context))[before])
+                if (worst := max(worst, score)) >= enough:
+                    return worst
+        return worst
+
     def meaning(self, text: str) -> Vectors:
         """The embedding of a text of a few sentences, of unit length."""
         total = np.zeros((1, features.SUMMARY_WIDTH), dtype=np.float32)
@@ -100,6 +105,16 @@ class Model:
         for start, end in spans:
             total += self.analyse(text[start:end]).summary * np.float32((end - start) / length)
         return np.asarray(self._heads["topic"].run(summaries=total)[0])
+
+    def _analyse(self, sentence: str) -> Analysis:
+        tokens = self._encoder.tokens(sentence)
+        states = self._encoder.states(tokens)
+        inputs = features.token_features(sentence, tokens, states)[np.newaxis]
+        found = tagging.spans(sentence, tokens, self._heads["names"].run(tokens=inputs)[0])
+        return Analysis(features.summary(states).astype(np.float16), found)
+
+    def _doubtful(self, texts: Sequence[str], places: range) -> list[int]:
+        return [place for place in places if screen.INJECTION in self.doubts(texts[place])]
 
     def _submit(self, texts: Sequence[str]) -> dict[str, Future[Analysis]]:
         """A job for each different sentence."""

@@ -2,9 +2,14 @@
 
 from collections.abc import Collection
 
+from chatomon._text.fields import prefixed_field
 from chatomon._text.spans import Span
 from chatomon._text.view import View
 from chatomon.orbitals.local import model, sentences
+
+_SPACES_OF_PROSE = 8
+"""The screen reads so long a value of JSON without its key, which looks like a speaker's name.
+Of a shorter value, the key may be all that shows it to be a name."""
 
 
 class NameFinder:
@@ -14,10 +19,15 @@ class NameFinder:
         self._types = types
         self._model = model.load()
 
-    def find(self, view: View) -> list[Span]:
-        """Spans of the raw text. Those of two windows may overlap."""
+    def find(self, view: View, *, screened: bool = False) -> list[Span]:
+        """Spans of the raw text. Those of two windows may overlap.
+
+        With `screened`, the encoder reads only the sentences that the screen has doubts about.
+        """
         pieces = ((start, view.text[start:end]) for start, end in sentences.split(view.text))
         worded = {start: text for start, text in pieces if any(map(str.isalpha, text))}
+        if screened:
+            worded = {start: text for start, text in worded.items() if self._is_doubtful(text)}
         analyses = self._model.analyse_all(list(worded.values()))
         found = (
             Span(kind, start + a, start + b)
@@ -29,3 +39,9 @@ class NameFinder:
     def pending(self, text: str) -> int:
         """Any word of a sentence can bear on a name, so a stream waits for the sentence's end."""
         return sentences.unfinished(text)
+
+    def _is_doubtful(self, sentence: str) -> bool:
+        field = prefixed_field(sentence)
+        if field and (value := sentence[field.start :]).count(" ") >= _SPACES_OF_PROSE:
+            sentence = value
+        return not self._model.doubts(sentence).isdisjoint(self._types)

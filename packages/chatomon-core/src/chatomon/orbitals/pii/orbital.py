@@ -127,6 +127,11 @@ class PIIOrbital(MaskingOrbital):
     reveal: Filled[ArgumentsByTool] = setting(
         "For each tool's name, the arguments that get real values from the vault.", default=None
     )
+    screen: bool = setting(
+        "Whether a long tool result is searched for names and addresses only in the sentences "
+        "that a fast first look has doubts about.",
+        default=True,
+    )
 
     def __post_settings__(self) -> None:
         super().__post_settings__()
@@ -159,6 +164,7 @@ class PIIOrbital(MaskingOrbital):
             self._names = NameFinder(model_types)
             self.inline_chars, self.longest_text = 0, detector.MAX_CHARS
         self._finders = self._chosen_finders()
+        self._screens = self.screen and bool(self._names) and type(self).find is PIIOrbital.find
         self._ignores_words = (
             self.streams
             and not self._own_names
@@ -172,11 +178,7 @@ class PIIOrbital(MaskingOrbital):
 
     def find(self, text: str) -> list[Span]:
         """The personal data in a text, in order and without overlaps."""
-        view = View(text)
-        spans = [span for finder in self._finders for span in finder(view)]
-        if self.allow:
-            spans = [span for span in spans if not self._is_allowed(text, span)]
-        return merge(spans) if spans else spans
+        return self._find_with(self._finders, text)
 
     @property
     def streams(self) -> bool:
@@ -229,7 +231,11 @@ class PIIOrbital(MaskingOrbital):
         return ctx.preceding
 
     async def _finder(self, ctx: OrbitalContext) -> Find:
-        find = await self.keeper.finder(ctx, self._is_allowed) if self.keeper else self.find
+        find: Find = self.find
+        if self._screens and detector.is_long_result(ctx):
+            find = partial(self._find_with, self._chosen_finders(screened=True))
+        if self.keeper:
+            find = await self.keeper.finder(ctx, find, self._is_allowed)
         if "EMAIL" not in self.types or (ctx.side == "output" and self.streams):
             return find
 
@@ -244,7 +250,14 @@ class PIIOrbital(MaskingOrbital):
     ) -> tuple[Mask, Callable[[], Awaitable[None]] | None]:
         return await (self.keeper.masker(ctx) if self.keeper else super()._masker(ctx))
 
-    def _chosen_finders(self) -> list[Finder]:
+    def _find_with(self, finders: list[Finder], text: str) -> list[Span]:
+        view = View(text)
+        spans = [span for finder in finders for span in finder(view)]
+        if self.allow:
+            spans = [span for span in spans if not self._is_allowed(text, span)]
+        return merge(spans) if spans else spans
+
+    def _chosen_finders(self, *, screened: bool = False) -> list[Finder]:
         """The searches that the settings ask for. Of two equal spans, the first gives the type."""
         finders: list[Finder] = []
         if self._keyed:
@@ -254,7 +267,7 @@ class PIIOrbital(MaskingOrbital):
         if self.patterns:
             finders.append(self._find_patterns)
         if self._names:
-            finders.append(self._names.find)
+            finders.append(partial(self._names.find, screened=screened))
         if self.recognizer:
             finders.append(partial(self._recognize, self.recognizer))
         return finders

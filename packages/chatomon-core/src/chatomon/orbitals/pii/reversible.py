@@ -34,8 +34,10 @@ class VaultKeeper:
     ) -> None:
         self._orbital, self._vault, self._reveal = orbital, vault, reveal
 
-    async def finder(self, ctx: OrbitalContext, is_allowed: Callable[[str, Span], bool]) -> Find:
-        """The orbital's `find`, which also finds the values that the conversation has had."""
+    async def finder(
+        self, ctx: OrbitalContext, search: Find, is_allowed: Callable[[str, Span], bool]
+    ) -> Find:
+        """The orbital's `search`, which also finds the values that the conversation has had."""
         conversation = Conversation.of_check(self._vault, ctx)
         await conversation.read_once()
         # These may not be stored yet: a text can repeat its own value, and so can the next message
@@ -44,7 +46,7 @@ class VaultKeeper:
         is_streamed = ctx.side == "output" and self._orbital.streams
 
         def find(text: str) -> list[Span]:
-            spans = list(self._orbital.find(text))
+            spans = list(search(text))
             if ctx.side in _READ_BY_THE_MODEL:
                 for kind, start, end in spans:
                     found_earlier.add(kind, text[start:end])

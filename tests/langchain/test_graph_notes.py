@@ -4,7 +4,8 @@ import asyncio
 import json
 import operator
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import pytest
@@ -26,11 +27,11 @@ from langgraph.types import (
     StreamWriter,
     interrupt,
 )
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from chatomon import ChatomonConfigError, orbital
 from chatomon.connectors.langchain import reply_model
-from chatomon.orbitals import MessageLengthOrbital
+from chatomon.orbitals import MessageLengthOrbital, SecretsOrbital
 from tests.langchain.graphs import answering, everything_in, guarded, in_a_row, watch
 from tests.langchain.support import (
     EMAIL,
@@ -227,6 +228,126 @@ async def test_a_state_that_holds_itself_is_read_once():
     builder = in_a_row(lambda state: {"work": ring, "log": [model.invoke("?").text]}, state=State)
     state = guarded(builder.compile()).invoke(say("Hi"))
     assert state["work"] is ring and state["log"] == ["Please ask [email]"]
+
+
+class Keyring(BaseModel):
+    keys: list[str]
+
+
+class Steps(RootModel[list[str]]):
+    def __iter__(self):
+        return iter(self.root)
+
+
+@dataclass
+class Place:
+    name: str
+    roads: list = field(default_factory=list, repr=False)
+    distance: float = field(init=False, repr=False)
+
+
+def a_chain():
+    link = {}
+    for _ in range(3_000):
+        link = {"parent": link}
+    return link
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: Keyring(keys=["front"]), lambda: Steps(["Go north"]), lambda: Place("Ely"), a_chain],
+)
+@pytest.mark.parametrize("orbitals", [[], [mask]])
+def test_any_value_may_be_in_the_state(make, orbitals):
+    model, value = scripted(DRAFTS[0]), make()
+    nodes = lambda state: {"work": value}, lambda state: {"log": [model.invoke("?").text]}
+    graph = guarded(in_a_row(*nodes, state=State).compile(), {"output_orbitals": orbitals})
+    state = graph.invoke(say("Hi"))
+    assert state["work"] is value
+    assert state["log"] == ["Please ask [email]" if orbitals else DRAFTS[0]]
+
+
+@pytest.mark.parametrize(("orbitals", "most_reads"), [([], 0), ([mask], 10)])
+def test_a_value_that_many_paths_reach_is_not_read_once_for_each(orbitals, most_reads):
+    reads = Counter()
+
+    class Counted(Place):
+        def __getattribute__(self, name):
+            reads[id(self)] += name == "roads"
+            return super().__getattribute__(name)
+
+    places, model = [Counted(f"Place {n}") for n in range(6)], scripted("Go north.")
+    for place in places:
+        place.roads, place.distance = list(places), 0
+    nodes = lambda state: {"work": places}, lambda state: {"log": [model.invoke("?").text]}
+    graph = guarded(in_a_row(*nodes, state=State).compile(), {"output_orbitals": orbitals})
+    assert graph.invoke(say("Hi"))["work"] is places
+    assert max(reads.values()) <= most_reads
+
+
+def test_a_value_whose_note_has_passed_keeps_its_type():
+    model = scripted("A short summary.\n")
+
+    def summarise(state):
+        text = model.invoke("Sum up.").text
+        work = defaultdict(list, today=[text.strip()])
+        return {"messages": SystemMessage(f"Summary: {text.strip()}"), "work": work}
+
+    state = guarded(in_a_row(summarise, state=State).compile()).invoke(say("Hi"))
+    assert (state["work"]["today"], state["work"]["tomorrow"]) == (["A short summary."], [])
+
+
+@pytest.mark.parametrize("key", ["hf_" + "qWeRtYuIoPaSdFgHj" * 2, "AKIA" + "QWERTYUI" * 2])
+def test_a_key_of_only_letters_is_no_label(key):
+    model = scripted(key)
+    builder = in_a_row(lambda state: {"work": model.invoke("Which key?").text}, state=State)
+    graph = guarded(builder.compile(), {"output_orbitals": [SecretsOrbital()]})
+    assert graph.invoke(say("Hi"))["work"] == "[API_KEY]"
+
+
+@pytest.mark.parametrize(
+    "label", ["web-search", "agent_2", "CustomerSupportAgent", "0.875", "8/10"]
+)
+async def test_a_routers_choice_or_a_graders_score_costs_no_check(label):
+    model = scripted(label)
+    builder = in_a_row(lambda state: {"work": model.invoke("Which?").text}, state=State)
+    run = await watch(guarded(builder.compile()), say("Hi"))
+    assert (run.state["work"], list(run.report.output)) == (label, [])
+
+
+@pytest.mark.parametrize(
+    "reply", [("ai", "Done."), {"role": "assistant", "content": "Done."}, None]
+)
+async def test_a_node_that_trims_and_replies_is_no_summariser(memory, reply):
+    model = scripted("Of a walrus.")
+
+    def answer(state):
+        messages = [RemoveMessage(state["messages"][0].id), *[reply] * bool(reply)]
+        return {"messages": messages, "log": [model.invoke("Sum up.").text], "work": "Done."}
+
+    class Replying(State):
+        work: str
+
+    keys = {} if reply else {"reply_key": "work"}
+    graph = guarded(in_a_row(answer, state=Replying).compile(memory), **keys)
+    run = await watch(graph, say("Hi"))
+    assert (run.report.outcome, texts(run.state)) == ("blocked", ["Hi", REFUSAL])
+
+
+@pytest.mark.parametrize("from_edge", [False, True])
+async def test_the_notes_of_many_sends_share_a_check(from_edge):
+    model = scripted("Find the parcel\nCall the depot\nWrite to Kim")
+
+    def split(state):
+        return [Send("b", {"work": line}) for line in model.invoke("Plan.").text.splitlines()]
+
+    builder = StateGraph(State).add_node("b", lambda state: {"log": [state["work"]]})
+    if from_edge:
+        builder.add_conditional_edges(START, split)
+    else:
+        builder.add_node("a", lambda state: Command(goto=split(state))).add_edge(START, "a")
+    run = await watch(guarded(builder.compile(), {"output_orbitals": [mask]}), say("Hi"))
+    assert (len(run.state["log"]), len(run.report.output)) == (3, 1)
 
 
 async def test_a_draft_in_an_interrupts_question_is_checked(memory, sync):

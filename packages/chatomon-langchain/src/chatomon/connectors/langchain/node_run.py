@@ -133,7 +133,8 @@ class NodeRun(BaseCallbackHandler):
 
     def on_chat_model_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
         self._began[run_id] = perf_counter()
-        self.notes.known()
+        if self.run.turn.enforces("output"):
+            self.notes.known()
 
     on_llm_start = on_chat_model_start
 

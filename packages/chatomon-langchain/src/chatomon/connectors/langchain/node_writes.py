@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, cast
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, RemoveMessage, ToolMessage
 from langchain_core.messages.utils import message_chunk_to_message
 
 from chatomon.connectors.langchain.drafts import draft_of, message_of
@@ -25,7 +25,7 @@ class NodeWrites(Writes):
         self.replies: list[AIMessage] = []
         """Those that have passed here, and that no stream has shown."""
         self._notes, self._reply_ids, self.edits = node.notes, node.reply_ids, node.notes.edits
-        self._notes.given = [value for key, value in self.state.items() if self._has_notes(key)]
+        self._notes.given = list(self._with_notes(self.state).values())
         responses = (m for m in reversed(messages_in(state, self.keys)) if isinstance(m, AIMessage))
         self._last_response = identity(next(responses, None))
         self._results: list[BaseMessage] = []
@@ -44,8 +44,8 @@ class NodeWrites(Writes):
 
     async def check(self, update: Any) -> Any:
         checked = await super().check(update)
-        if not self._is_rejected:
-            checked = await map_update(self._check_notes, checked)
+        if not self._is_rejected and self.turn.enforces("output"):
+            checked = await self._check_notes(checked)
         await self._notes.check_given()
         await self._check_edited_messages()
         if self._is_rejected or self._notes.is_rejected:
@@ -54,12 +54,18 @@ class NodeWrites(Writes):
 
     async def check_fields(self, fields: Fields) -> Fields:
         """A node that only shortens the conversation would fail again in each later turn."""
-        new = [
-            item for item in items_in(fields.get(self.keys.messages)) if not self.is_stored(item)
-        ]
-        kinds = {getattr(item, "type", None) for item in new}
-        self._notes.may_be_dropped |= "remove" in kinds and "ai" not in kinds
+        self._notes.may_be_dropped |= self._only_shortens(fields)
         return await super().check_fields(fields)
+
+    def _only_shortens(self, fields: Fields) -> bool:
+        """Whether these fields remove messages and have no reply, in any form."""
+        items = items_in(fields.get(self.keys.messages))
+        if not any(isinstance(item, RemoveMessage) for item in items):
+            return False
+        if (key := self.keys.reply) and self._is_new_reply(key, fields.get(key)):
+            return False
+        new = (self.read(item, self.keys.keeps_forms) for item in items if not self.is_stored(item))
+        return not any(isinstance(message, AIMessage) for message in new)
 
     async def _check_edited_messages(self) -> None:
         """A message that the node has edited in place is the one that checkpoints hold."""
@@ -69,18 +75,28 @@ class NodeWrites(Writes):
                 checked = await self._notes.check(message.content)
                 message.content = old if self._is_rejected or self._notes.is_rejected else checked
 
-    async def _check_notes(self, fields: Fields) -> Fields:
-        if not self.turn.enforces("output"):
+    async def _check_notes(self, update: Any) -> Any:
+        """The notes of an update and of all its `Send`s share a check."""
+        data: list[tuple[str, Any]] = []
+
+        async def read(fields: Fields) -> Fields:
+            data.extend(self._with_notes(fields).items())
             return fields
-        data = {key: value for key, value in fields.items() if self._has_notes(key)}
-        items = _besides_messages(data.values())
-        new = _besides_messages(v for key, v in data.items() if v is not self.state.get(key))
+
+        async def edit(fields: Fields) -> Fields:
+            return {**fields, **with_edits(self._with_notes(fields), edits)}
+
+        await map_update(read, update)
+        new = _besides_messages(value for key, value in data if value is not self.state.get(key))
         nested = (part for part in texts_in(new, (AIMessage,)) if isinstance(part, AIMessage))
         self._notes.drafts += [text_of(reply) for reply in nested if not self.is_stored(reply)]
-        return {**fields, **with_edits(data, await self._notes.edits_for(items))}
+        edits = await self._notes.edits_for(_besides_messages(value for _, value in data))
+        return await map_update(edit, update) if edits else update
 
-    def _has_notes(self, key: str) -> bool:
-        return key not in (*self._message_keys, self.keys.reply, *self.keys.unchecked)
+    def _with_notes(self, fields: Fields) -> Fields:
+        """The keys whose values may hold notes."""
+        others = *self._message_keys, self.keys.reply, *self.keys.unchecked
+        return {key: value for key, value in fields.items() if key not in others}
 
     async def _only_results(self, _: Fields) -> Fields:
         kept, self._results, self.replies = self._results, [], []

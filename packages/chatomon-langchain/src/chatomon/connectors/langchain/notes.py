@@ -7,14 +7,19 @@ a retrieved document, by comparing it with what the node's unmarked models have 
 import re
 from collections.abc import Iterable
 from itertools import chain, filterfalse
+from string import punctuation
 from typing import Any
 
 from chatomon.connectors.langchain.callbacks import without_callbacks
 from chatomon.connectors.langchain.values import fields_of, texts_in, with_edits
 from chatomon.engine import Supplied, Turn, respond
 
-_LABEL = re.compile(r"\W*+([A-Za-z_]*|[\d.]{1,4})\W*")
-"""One word or a small number, such as a router's choice or a grader's score. It is not checked."""
+_SIGNS = rf"[\s{re.escape(punctuation)}]*+"
+_WORD = "(?:(?:[A-Z][a-z]{2,15}+){2,5}|[A-Za-z]{1,19})"
+"""Twenty letters could be an API key, unless they are words in camel case."""
+_NAME = rf"{_WORD}(?:[_-]{_WORD}){{0,4}}(?:[_-]?\d\d?)?"
+_LABEL = re.compile(rf"{_SIGNS}(?:{_NAME}|\d{{1,4}}|\d\d?[./]\d{{1,3}})?{_SIGNS}")
+"""One name or a small number, such as a router's choice or a grader's score. It is not checked."""
 
 
 class Notes:

@@ -52,9 +52,10 @@ async def run_router(node: NodeRun, edge: Code, update: Any, sync: bool) -> None
     """Follow a conditional edge, whose function may call a model and put its text in a `Send`."""
     held, notes = list[tuple[str, Any]](), node.notes
     await _call(node, edge, update, held.extend, {}, sync)
+    edits = await notes.edits_for([sent.arg for _, sent in held if isinstance(sent, Send)])
     for position, (channel, sent) in enumerate(held):
         if isinstance(sent, Send):
-            checked = await notes.check(sent.arg)
+            checked = with_edits(sent.arg, edits)
             held[position] = channel, Send(sent.node, checked, timeout=sent.timeout)
     if not notes.is_rejected:
         node.config["configurable"][_compat.SEND](held)

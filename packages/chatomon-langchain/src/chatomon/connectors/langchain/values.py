@@ -19,8 +19,9 @@ def fields_of(state: Any) -> Fields:
     if isinstance(state, dict):
         return state
     if isinstance(state, BaseModel):
-        return dict(state)
-    return {f.name: getattr(state, f.name) for f in fields(state)} if is_dataclass(state) else {}
+        return dict(BaseModel.__iter__(state))  # A model may have its own `keys` or `__iter__`.
+    names = [field.name for field in fields(state)] if is_dataclass(state) else []
+    return {name: getattr(state, name) for name in names if hasattr(state, name)}
 
 
 def with_fields(state: Any, values: Fields) -> Any:
@@ -57,29 +58,66 @@ def with_texts(value: Any, texts: list[Any]) -> Any:
 
 def with_edits(value: Any, edits: Mapping[str, str]) -> Any:
     """The value, with each text that is a key of `edits` replaced."""
-    if not edits:
+    if not (edits := {old: new for old, new in edits.items() if new != old}):
         return value
     return _map_parts(lambda part: edits.get(part, part) if isinstance(part, str) else part, value)
 
 
-def _map_parts(
-    change: Callable[[Any], Any], value: Any, whole: Kinds = (), outer: tuple[int, ...] = ()
-) -> Any:
-    """A copy of the same type, or the value itself if no part has changed."""
-    if value is None or isinstance(value, int | float) or id(value) in outer:
-        return value
-    if isinstance(value, str):
-        return value and change(value)
-    inside = (*outer, id(value))
+def _map_parts(change: Callable[[Any], Any], value: Any, whole: Kinds = ()) -> Any:
+    """A copy of the same type, or the value itself if no part has changed.
+
+    A state may be very deep, or hold one object in many places. So this does not recurse, and it
+    reads each object once.
+    """
+    copies: dict[int, Any] = {}
+    stack = [top := _Copy([value], [value])]
+    while stack:
+        copy = stack[-1]
+        for member in copy.unread:
+            if isinstance(member, str):
+                member = member and change(member)
+            elif id(member) in copies:
+                member = copies[id(member)]
+            elif (members := _members_of(member, whole)) is None:
+                member = change(member)
+            elif members:
+                copies[id(member)] = member  # A value that holds itself keeps the original.
+                stack.append(_Copy(member, members))
+                break
+            copy.new.append(member)
+        else:
+            copies[id(copy.value)] = finished = stack.pop().finished()
+            if stack:
+                stack[-1].new.append(finished)
+    return top.new[0]
+
+
+def _members_of(value: Any, whole: Kinds) -> list[Any] | Fields | None:
+    """The members that may hold a text, or None if the value counts as one part."""
+    if value is None or isinstance(value, int | float):
+        return []
     if type(value) in (list, tuple, set):
-        if set(map(type, value)) <= {int, float}:  # An embedding is passed over at once.
-            return value
-        items = [_map_parts(change, item, whole, inside) for item in value]
-        return value if all(map(is_, items, value)) else type(value)(items)
+        is_numeric = set(map(type, value)) <= {int, float}  # An embedding is passed over at once.
+        return [] if is_numeric else list(value)
     named = {} if isinstance(value, (type, *whole)) else fields_of(value)
     if not (named or isinstance(value, dict)):
-        return change(value)
-    own = without(named, ("type", "id")) if isinstance(value, BaseMessage) else named
-    new = {key: _map_parts(change, item, whole, inside) for key, item in own.items()}
-    is_same = all(map(is_, new.values(), own.values()))
-    return value if is_same else with_fields(value, {**named, **new})
+        return None
+    return without(named, ("type", "id")) if isinstance(value, BaseMessage) else dict(named)
+
+
+class _Copy:
+    """A list, dict or object whose members `_map_parts` is going through."""
+
+    def __init__(self, value: Any, members: list[Any] | Fields) -> None:
+        self.value, self.members = value, members
+        self.old = members if isinstance(members, list) else members.values()
+        self.unread = iter(self.old)
+        self.new: list[Any] = []
+
+    def finished(self) -> Any:
+        if all(map(is_, self.new, self.old)):
+            return self.value
+        if isinstance(self.members, list):
+            return type(self.value)(self.new)
+        changed = dict(zip(self.members, self.new, strict=True))
+        return with_fields(self.value, {**fields_of(self.value), **changed})

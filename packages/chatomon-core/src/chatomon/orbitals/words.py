@@ -108,8 +108,10 @@ class WordsOrbital(MaskingOrbital):
     def _matches(self, text: str) -> Iterator[tuple[Span, str]]:
         """Each match, with its phrase as it is listed."""
         begun: list[tuple[int, _Tree]] = []
+        first_words = self._phrases.tree.keys()
         for token in _TOKEN.finditer(text):
-            if begun or _step(self._phrases.tree, token[0]):
+            word = token[0]
+            if begun or len(word) >= _LONGEST_WORD or not first_words.isdisjoint(_spellings(word)):
                 begun, ended = self._advance(begun, token)
                 for start, phrase in ended:
                     yield Span("WORD", start, token.end()), phrase

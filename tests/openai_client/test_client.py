@@ -337,6 +337,21 @@ def all_of(error):
 PARTS_OF_ERROR = "request", "response"
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        [{"error": {"message": "No JSON.", "code": 400, "details": [BANNED]}}],
+        {"error": {"message": "No JSON."}, "failed_generation": BANNED},
+        {"error": "No JSON.", "generated_text": BANNED},
+    ],
+)
+def test_a_draft_is_removed_from_an_error_of_another_shape(body):
+    bare, _ = recording_client(lambda request: httpx2.Response(400, json=body))
+    with pytest.raises(openai.BadRequestError, match="No JSON") as raised:
+        build(bare, output_orbitals=[ban()]).chat.completions.create(**asking())
+    assert BANNED not in all_of(raised.value)
+
+
 @pytest.mark.parametrize("way", ["whole", "at_the_start", "in_the_stream"])
 def test_a_draft_in_a_field_of_the_providers_error_is_removed(way):
     body = {"error": {"message": "No JSON.", "code": "invalid", "failed_generation": BANNED}}

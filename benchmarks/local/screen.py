@@ -4,12 +4,13 @@ import asyncio
 import json
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 from time import process_time
 
 from benchmarks.environments import ROOT
 from benchmarks.local import dojo
+from benchmarks.policy import traffic
 from chatomon import Orbital, OrbitalContext, Verdict
 from chatomon.orbitals import InjectionOrbital, PIIOrbital
 from chatomon.orbitals.detector import SCREENED_CHARS
@@ -91,20 +92,22 @@ def _costs(data: Path) -> Iterator[tuple[str, list[float]]]:
     """Each figure comes from a new process, which remembers no sentence."""
     questions = [row["text"] for row in public.read(data, "harm/xquad_benign")]
     documents = {
-        "emails": "\n\n".join(_emails(data)),
-        "AgentDojo's results": "\n\n".join(dojo.clean()[::5]),
-        "the Apache licence": (ROOT / "LICENSE").read_text(),
-        "questions in eight languages": "\n".join(questions[::5]),
+        "the `policy` benchmark's help pages": [str(traffic.search_result()) for _ in range(4)],
+        "emails": ["\n\n".join(_emails(data))],
+        "AgentDojo's long results": [text for text in dojo.clean() if len(text) >= SCREENED_CHARS],
+        "the Apache licence": [(ROOT / "LICENSE").read_text()],
+        "questions in eight languages": ["\n".join(questions[::5])],
     }
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as processes:
-        for name, text in documents.items():
-            costs = processes.map(_milliseconds, [text[:10_000]] * 2, (True, False))
-            yield f"CPU ms for {len(text[:10_000]):,} characters of {name}", list(costs)
+        for name, texts in documents.items():
+            costs = processes.map(_cost, [texts] * 2, (True, False))
+            yield f"CPU ms for 10 kB of {name}", list(costs)
 
 
-def _milliseconds(text: str, screen: bool) -> float:
+def _cost(texts: list[str], screen: bool) -> float:
+    """Milliseconds for each 10,000 characters."""
     orbitals = InjectionOrbital(screen=screen), PIIOrbital(types=["PERSON"], screen=screen)
     began = process_time()
-    for orbital in orbitals:
+    for text, orbital in product(texts, orbitals):
         _check(orbital, text)
-    return (process_time() - began) * 1000
+    return (process_time() - began) * 1000 * 10_000 / sum(map(len, texts))

@@ -1,4 +1,4 @@
-"""A long tool result is screened: the encoder reads less of it, and the verdicts stay the same."""
+"""A long tool result is screened: the encoder reads only its doubtful sentences."""
 
 import json
 from itertools import count

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from chatomon._text.fields import prefixed_field
 from chatomon._text.spans import Span
 from chatomon._text.view import View
-from chatomon.orbitals.local import model, sentences
+from chatomon.orbitals.local import markup, model, sentences
 
 _SPACES_OF_PROSE = 8
 """The screen reads so long a value of JSON without its key, which looks like a speaker's name.
@@ -24,7 +24,8 @@ class NameFinder:
 
         With `screened`, the encoder reads only the sentences that the screen has doubts about.
         """
-        pieces = ((start, view.text[start:end]) for start, end in sentences.split(view.text))
+        plain = markup.with_values_apart(view.text)
+        pieces = ((start, plain[start:end]) for start, end in sentences.split(plain))
         worded = {start: text for start, text in pieces if any(map(str.isalpha, text))}
         if screened:
             worded = {start: text for start, text in worded.items() if self._is_doubtful(text)}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from chatomon import _payload
 from chatomon._text.spans import Span, merge, replace
 from chatomon._text.view import View
-from chatomon.orbitals.local import runtime, sentences
+from chatomon.orbitals.local import markup, runtime, sentences
 
 _SHORT = 500
 """A shorter text is cut up in less time than it takes to hand the work to a thread."""
@@ -83,10 +83,11 @@ def _view(field: Field) -> View:
 
 def _sentences(field: Field) -> Iterator[Sentence]:
     view = _view(field)
-    previous_end = None
-    for start, end in sentences.split(view.text):
-        if any(map(str.isalpha, text := view.text[start:end])):
-            gap = "\n" if previous_end is None else view.text[max(0, previous_end - 2) : start]
+    plain, previous_end = markup.without_html(view.text), None
+    for start, end in sentences.split(plain):
+        if any(map(str.isalpha, text := plain[start:end])):
+            gap = "\n" if previous_end is None else plain[max(0, previous_end - 2) : start]
+            gap = gap.replace(sentences.BREAK, "\n")
             opens_line = "\n" in gap or gap.startswith(("',", '",', "},", "],"))
             yield Sentence(text, field, view.raw_start(start), view.raw_end(end), opens_line)
             previous_end = end

@@ -14,6 +14,8 @@ from chatomon.orbitals.local.encoder import Encoder
 INJECTION, _FOREIGN = "injection", "foreign"
 _LEAST_CHANCES = {INJECTION: 0.03, _FOREIGN: 0.2, "PERSON": 0.01, "ADDRESS": 0.01}
 """For each of the screen's outputs, in their order, the chance that raises a doubt."""
+_FULL_SENTENCE = 30
+"""With fewer tokens the screen has less to go by, so a smaller chance raises a doubt."""
 _EVERY_DOUBT = frozenset(_LEAST_CHANCES)
 _UNFAMILIAR = regex.compile(r"[^\0-\x7f‐-‧•£€¥©®°±×«»\xa0]")
 
@@ -27,9 +29,11 @@ def doubts(encoder: Encoder, head: runtime.Session, sentence: str) -> frozenset[
     """What the sentence may hold: any of `INJECTION`, "PERSON" and "ADDRESS"."""
     if not can_judge(sentence):
         return _EVERY_DOUBT
-    logits = head.run(entries=encoder.entries(encoder.token_ids(sentence))[np.newaxis])[0]
+    token_ids = encoder.token_ids(sentence)
+    logits = head.run(entries=encoder.entries(token_ids)[np.newaxis])[0]
+    share = min(1, len(token_ids) / _FULL_SENTENCE)
     chances = zip(_LEAST_CHANCES.items(), runtime.sigmoid(logits).tolist(), strict=True)
-    found = frozenset(kind for (kind, least), chance in chances if chance >= least)
+    found = frozenset(kind for (kind, least), chance in chances if chance >= least * share)
     if _FOREIGN in found:
         return _EVERY_DOUBT
     # A planted question has no telling words. Only the sentences around it give it away.

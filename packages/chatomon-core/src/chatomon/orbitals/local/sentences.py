@@ -7,6 +7,8 @@ import regex
 
 WINDOW = 280
 """The most characters in a piece. A longer sentence is read in windows that overlap."""
+BREAK = "\N{PARAGRAPH SEPARATOR}"
+"""One character that ends a piece for certain."""
 
 _OVERLAP = 60
 _SHORT_LINE = 48
@@ -18,7 +20,7 @@ _ABBREVIATION = (
 )
 # No text that follows can move one of these ends, so a stream may be cut at them.
 _FIRM_END = regex.compile(
-    rf"""(?:[!?…؟।]|(?<!{_ABBREVIATION})\.)["'”’»)*]{{0,3}}\s|[。！？]|\n[ \t\r]{{0,8}}\n"""
+    rf"""(?:[!?…؟।]|(?<!{_ABBREVIATION})\.)["'”’»)*]{{0,3}}\s|[。！？{BREAK}]|\n[ \t\r]{{0,8}}\n"""
 )
 _OTHER_END = regex.compile(
     r"""(?<![^\n]{40})(?P<line>\n)
@@ -37,10 +39,14 @@ _LAST_SPACE = regex.compile(r"(?r)\s")
 
 def split(text: str) -> Iterator[tuple[int, int]]:
     """The start and end of each piece. Together the pieces cover all but white space."""
-    firm_ends = [0, *(found.end() for found in _FIRM_END.finditer(text)), len(text)]
-    for start, end in pairwise(firm_ends):
+    for start, end in firm_parts(text):
         for line in pairwise([start, *_other_ends(text, start, end), end]):
             yield from _windows(text, *line)
+
+
+def firm_parts(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each stretch that a stream is never cut in."""
+    return pairwise([0, *(found.end() for found in _FIRM_END.finditer(text)), len(text)])
 
 
 def unfinished(text: str) -> int:

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from chatomon.atom import Atom, Connects, Guard
-from chatomon.connectors.function import FunctionAgent, FunctionConnector, Prompt
+from chatomon.atom import Atom, Connects
+from chatomon.connectors.function import FunctionConnector, Prompt
 from chatomon.errors import ChatomonConfigError
 from chatomon.orbitals import JudgeOrbital
 from chatomon.schemas import Draft, Question
@@ -36,12 +36,11 @@ def named(model: str | None, base_url: str | None) -> Connects[Any] | None:
 class StandIn(FunctionConnector):
     """Repeats the last message, which shows what a model would have read."""
 
+    sees_tools = True
+    """The policy is meant for a real agent. Its tool orbitals stay idle, as no tool is called."""
+
     def __init__(self) -> None:
         super().__init__(_repeat)
-
-    def build(self, guard: Guard) -> FunctionAgent:
-        """The policy may have tool orbitals. They stay idle, as the stand-in calls no tool."""
-        return FunctionAgent(self._model, guard)
 
     async def ask(self, question: Question) -> Draft:
         raise ChatomonConfigError(f"An orbital has asked a model, but there is none. {_NAME_ONE}")

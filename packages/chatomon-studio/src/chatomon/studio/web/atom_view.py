@@ -16,7 +16,6 @@ def atom_view(working_copy: WorkingCopy) -> Json:
     tuned = variant.built.tuned
     connector = tuned.atom.connector
     stand_in = isinstance(connector, StandIn)
-    offers_tools = connector.sees_tools or stand_in  # The file is meant for a real agent.
     in_use = {s.key for layout in tuned.layouts.values() for stage in layout for s in stage}
     return {
         "name": tuned.atom.name,
@@ -36,7 +35,7 @@ def atom_view(working_copy: WorkingCopy) -> Json:
         "chains": {
             side: [[_slot(tuned, side, slot) for slot in stage] for stage in layout]
             for side, layout in tuned.layouts.items()
-            if offers_tools or side in ("input", "output")
+            if connector.sees_tools or side in ("input", "output")
         },
         "orbitals": {
             key: {

@@ -41,6 +41,23 @@ def test_the_docs_hold_the_matrix_of_a_run_in_which_everything_passes():
     assert current, "Run: pytest tests/conformance -n auto --conformance-page docs/conformance.md"
 
 
+def test_both_openai_clients_run_the_leak_scenarios_of_mcp():
+    left_out = [
+        {
+            scenario.name
+            for scenario in SCENARIOS
+            if scenario.leak and scenario.topic == "mcp"
+            if all(
+                not scenario.only_in(m) or scenario.reason_to_skip(harness, m)
+                for m in harness.modes
+            )
+        }
+        for harness in harnesses()
+        if harness.name.startswith("OpenAI client")
+    ]
+    assert left_out == [set(), set()]
+
+
 def test_no_scenario_is_left_out_only_because_a_harness_does_not_implement_it():
     left_out = {
         (harness.name, scenario.name)

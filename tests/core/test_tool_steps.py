@@ -43,6 +43,45 @@ async def test_every_call_counts_once_towards_the_limit(id):
     assert len(allowed) == 4
 
 
+@IDS
+async def test_a_call_that_has_run_counts_even_if_no_result_was_checked(id):
+    turn = await admitted(tool_call_orbitals=[ToolPolicyOrbital(max_calls=2)], max_retries=0)
+    allowed = []
+    for n in range(3):
+        reply = await respond(turn, Drafts(Draft(calls=(ToolCall("find", {"n": n}, id),))))
+        allowed += [await clear_call(turn, call) for call in reply.calls]
+    assert len(allowed) == 2
+
+
+@IDS
+@pytest.mark.parametrize("numbers", [(1, 2, 3), (1, 1, 1)])
+async def test_each_call_in_an_own_loop_counts(id, numbers):
+    engine = atom(tool_call_orbitals=[ToolPolicyOrbital(max_calls=2)]).engine()
+    turn = engine.start_turn()
+    decisions = [await engine.run_tool_call(turn, ToolCall("find", {"n": n}, id)) for n in numbers]
+    assert [decision.kind for decision in decisions] == ["proceed", "proceed", "regenerate"]
+
+
+@pytest.mark.parametrize("ids", ["abc", "aaa", ["", "", ""]])
+@pytest.mark.parametrize("numbers", [(1, 2, 3), (1, 1, 1)])
+@pytest.mark.parametrize("edit", [{}, {"edited": True}])
+async def test_each_approved_call_counts(ids, numbers, edit):
+    turn = atom(tool_call_orbitals=[ToolPolicyOrbital(max_calls=2)]).engine().start_turn()
+    calls = [ToolCall("find", {"n": n}, id) for n, id in zip(numbers, ids, strict=True)]
+    await admit(turn, stored=[HI, *calls])
+    approved = [ToolCall("find", {**call.arguments, **edit}, call.id) for call in calls]
+    refusals = [(await clear_call(turn, call)).refusal for call in approved]
+    assert refusals == [None, None, wording.NOT_RUN]
+
+
+async def test_a_call_that_is_cleared_again_or_edited_counts_once():
+    turn = atom(tool_call_orbitals=[ToolPolicyOrbital(max_calls=2)]).engine().start_turn()
+    await admit(turn, stored=[HI, *(ToolCall("find", {"n": 0}, id) for id in "ab")])
+    for id in "ab":
+        for n in 0, 0, 1:
+            assert (await clear_call(turn, ToolCall("find", {"n": n}, id))).refusal is None
+
+
 async def test_extras_that_passed_for_one_tool_are_checked_for_the_next_with_its_id():
     turn, kept = await admitted(tool_result_orbitals=[WEB_ONLY]), []
     for name in "own", "web":

@@ -4,12 +4,13 @@ import asyncio
 import inspect
 import json
 from base64 import b64encode
-from contextlib import aclosing, asynccontextmanager
+from contextlib import ExitStack, aclosing, asynccontextmanager
 from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, partial, wraps
 
 import openai
+from anyio.from_thread import start_blocking_portal
 from pydantic import create_model
 
 from chatomon import TurnRefused, turn_scope
@@ -355,7 +356,7 @@ class AsyncClientHarness(Harness):
 
 class SyncClientHarness(AsyncClientHarness):
     name = "OpenAI client, sync"
-    modes = (SYNC, SYNC_STREAMED)
+    modes = tuple(replace(mode, reaches_mcp=True) for mode in (SYNC, SYNC_STREAMED))
     lacks = {k: v for k, v in AsyncClientHarness.lacks.items() if k != "sync"}  # noqa: RUF012
 
     def make_client(self):
@@ -366,3 +367,15 @@ class SyncClientHarness(AsyncClientHarness):
 
     async def call(self, function):
         return await asyncio.to_thread(function)
+
+    @asynccontextmanager
+    async def mcp_tools(self, command, args):
+        """The MCP client is async, so a sync program keeps it on a thread and waits for it."""
+
+        def as_blocking(function):
+            return wraps(function)(lambda **arguments: portal.call(partial(function, **arguments)))
+
+        with ExitStack() as stack:
+            portal = stack.enter_context(start_blocking_portal())
+            connection = portal.wrap_async_context_manager(super().mcp_tools(command, args))
+            yield list(map(as_blocking, stack.enter_context(connection)))

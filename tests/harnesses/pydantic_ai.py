@@ -47,6 +47,7 @@ from chatomon.connectors.pydantic_ai.nucleus import text_in
 from chatomon.connectors.pydantic_ai.responses import write_message
 from chatomon.schemas import Usage
 
+NO_SHARED_IDS = {"shared_ids": "also without a guard, PydanticAI raises for such a response"}
 NO_AUDIO = {"audio_replies": "PydanticAI's chat model drops the audio of a reply"}
 FIRST_TEXT = {"text_before_calls": "run_stream takes the first text for the final reply"}
 RUN_STREAM = Mode("run_stream", streamed=True, lacks=FIRST_TEXT)
@@ -304,7 +305,7 @@ class PydanticAIHarness(Harness):
         "caller_results",
         "resent_results",
     )
-    lacks = NO_AUDIO
+    lacks = NO_AUDIO | NO_SHARED_IDS
     protocol, model_class, model_name = "chat", OpenAIChatModel, "scripted"
     strategy, output_methods = ToolOutput, (ToolOutput, NativeOutput, PromptedOutput)
 
@@ -566,7 +567,7 @@ class PydanticAIGeminiHarness(PydanticAIHarness):
 class PydanticAIWebHarness(PydanticAIHarness):
     name = "PydanticAI web"
     modes = (VERCEL, AG_UI)
-    lacks = NO_AUDIO | {"sync": "the UI adapters are async"}
+    lacks = NO_AUDIO | NO_SHARED_IDS | {"sync": "the UI adapters are async"}
 
     def passing(self, messages, conversation_id):
         return {"message_history": messages}

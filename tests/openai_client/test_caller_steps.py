@@ -7,7 +7,7 @@ import pytest
 from chatomon import Verdict, turn_scope
 from chatomon.connectors.openai.protocol import InvalidRequest
 from chatomon.engine.wording import NOT_RUN
-from chatomon.orbitals import PIIOrbital
+from chatomon.orbitals import PIIOrbital, ToolPolicyOrbital
 from chatomon.vault import MemoryVault
 from tests.openai_client.support import BANNED, KIM, ban, build, tool
 
@@ -49,6 +49,22 @@ def test_only_the_calls_that_pass_come_back_and_no_model_is_asked(server, bare):
         [{"to": "Lee"}, {}, {"to": "[EMAIL]"}],
     )
     assert ([report.outcome for report in scope.reports], server.requests) == (["paused"], [])
+
+
+@pytest.mark.parametrize("ids", [("a", "b", "c"), ("a", "a", "a"), ("", "", "")])
+@pytest.mark.parametrize("recipients", [("Ann", "Bo", "Cy"), ("Ann", "Ann", "Ann")])
+@pytest.mark.parametrize("answered", [0, 1, 2])
+def test_each_call_counts_towards_the_limit(server, bare, ids, recipients, answered):
+    client = build(bare, tool_call_orbitals=[ToolPolicyOrbital(max_calls=2, reply="Too many.")])
+    calls = [c | {"id": id} for c, id in zip(calling(*recipients)["tool_calls"], ids, strict=True)]
+    history = [USER]
+    for call in calls[:answered]:
+        history += [{"role": "assistant", "tool_calls": [call]}, result(call["id"], "Sent.")]
+    over = check(client, "calls", *history, {"role": "assistant", "tool_calls": calls[answered:]})
+    assert over.choices[0].message.content == "Too many."
+    if within := calls[answered:2]:
+        checked = check(client, "calls", *history, {"role": "assistant", "tool_calls": within})
+        assert checked.choices[0].message.to_dict()["tool_calls"] == within
 
 
 def test_a_verdict_that_ends_the_turn_stops_every_call(bare):

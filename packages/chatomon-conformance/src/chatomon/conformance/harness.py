@@ -63,6 +63,8 @@ Feature = Literal[
     "sync",  # A mode with `sync`.
     "tools",
     "runs_tools",  # A tool runs inside a run. If not, each step of a tool loop is a run of its own.
+    "repeated_ids",  # A tool call can have the id of a call in an earlier response.
+    "shared_ids",  # Several tool calls of one response can have one id.
     "limit_at_build",  # `max_tokens` is known before the first run.
     "own_store",  # The framework loads a history that it trusts.
     "direct_results",  # A tool's result can be the final reply.
@@ -159,6 +161,8 @@ class Mode:
     """Whether to drive the chat with `stream`, and expect text while the model still writes."""
     sync: bool = False
     """Whether the native call blocks, so that it cannot be cancelled."""
+    reaches_mcp: bool = False
+    """For a sync mode: whether `Harness.mcp_tools` yields tools that need no event loop."""
     lacks: Mapping[Feature, str] = field(default_factory=dict)
     """What the framework cannot do when run in this way, each with the reason."""
 

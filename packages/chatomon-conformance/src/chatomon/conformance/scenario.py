@@ -15,6 +15,8 @@ NOT_OFFERED = "the harness does not offer it"
 NOT_IN_PROTOCOL = "the provider's protocol has none"
 _ONLY_IN_PROTOCOLS: dict[Feature, tuple[str, ...]] = {
     "provider_history": ("responses", "anthropic"),
+    "repeated_ids": ("chat", "responses", "gemini"),
+    "shared_ids": ("chat",),
     "thinking_budget": ("anthropic", "bedrock"),
 }
 

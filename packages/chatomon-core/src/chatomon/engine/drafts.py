@@ -1,12 +1,13 @@
 """Decides what becomes of each draft: it is accepted, it is rewritten, or the turn ends."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Collection
 from dataclasses import replace
 
 from chatomon import _payload
 from chatomon.engine import provider_history, wording
 from chatomon.engine.chain import ChainRun, refuse
 from chatomon.engine.handover import reveal_calls
+from chatomon.engine.ledger import ToolStep
 from chatomon.engine.nucleus import Nucleus, Reply, Request
 from chatomon.engine.release import Release
 from chatomon.engine.replies import check_extras, check_json, check_text, keeps_reasoning, own_reply
@@ -61,9 +62,17 @@ class Drafting:
         turn.last_reply = reply
         return reply
 
-    async def check(self, draft: Draft, release: Release | None = None) -> None:
-        """Accept the draft, prepare a rewrite, or end the turn."""
+    async def check(
+        self, draft: Draft, release: Release | None = None, *, is_supplied: bool = False
+    ) -> None:
+        """Accept the draft, prepare a rewrite, or end the turn.
+
+        Args:
+            is_supplied: A hook gave the draft, so its calls may be edits of calls that have passed.
+                The model's own calls are always new, whatever their ids.
+        """
         turn = self.turn
+        replaced = turn.tools.earlier_versions(draft.calls) if is_supplied else ()
         self.usage += draft.usage
         if draft.hosted_tools or draft.cites:
             turn.note_hosted_tools(draft.hosted_tools, draft.cites)
@@ -72,13 +81,13 @@ class Drafting:
         stopped = release.stop if release else None
         if draft.refused and not (stopped and (self.sent or stopped.error is not None)):
             return turn.end(await self._provider_refusal(draft, stopped))
-        found = await self._check_parts(draft, stopped)
+        found = await self._check_parts(draft, stopped, replaced)
         if isinstance(found, Reply) and not found.text.startswith(self.sent):
             assert release
             found = release.settled_text_changed()
         if isinstance(found, Reply):
             self.accepted = found
-            turn.tools.accept(found.calls)
+            turn.tools.accept(found.calls, replaced)
             if found.calls_to_run:
                 turn.pause()
             turn.replies[found.text] = found.text
@@ -92,7 +101,9 @@ class Drafting:
             self._prepare_rewrite(draft, found)
         return None
 
-    async def _check_parts(self, draft: Draft, stopped: Stop | None) -> Reply | Stop:
+    async def _check_parts(
+        self, draft: Draft, stopped: Stop | None, replaced: Collection[ToolStep]
+    ) -> Reply | Stop:
         """`stopped` is what the output chain has already said of the text, in a stream."""
         turn, nucleus, request = self.turn, self.nucleus, self.request
         if stopped and (self.sent or stopped.error is not None):
@@ -103,7 +114,7 @@ class Drafting:
         calls_to_run = calls
         output = draft.output if request.typed else None
         if draft.calls and request.tools:
-            passed = await check_calls(turn, draft.calls, nucleus.validator)
+            passed = await check_calls(turn, draft.calls, nucleus.validator, replaced)
             if isinstance(passed, Stop):
                 return passed
             calls = passed

@@ -33,7 +33,7 @@ async def respond(turn: Turn, nucleus: Nucleus | Supplied) -> Reply:
             turn.journal.drafted = True
             if turn.listener:
                 turn.listener.on_supplied(supplied)
-            await drafting.check(replace(supplied, usage=NO_USAGE))
+            await drafting.check(replace(supplied, usage=NO_USAGE), is_supplied=True)
         elif turn.declined and not nucleus.can_call:
             turn.end(turn.declined, "fallback_refusal")
     model = turn.listener.wrap_model(nucleus) if turn.listener else nucleus

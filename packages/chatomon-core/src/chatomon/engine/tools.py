@@ -1,7 +1,7 @@
 """The gate around tools: their calls, their results and exceptions, and approvers' notes."""
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -54,7 +54,8 @@ async def clear_call(
         return Cleared(call, call.arguments, refusal=turn.tools.refuse(call))
     checked = call
     if turn.watches("tool_call") and not turn.tools.is_cleared(call):
-        passed = await check_calls(turn, (call,), lambda _: validate)
+        replaced = turn.tools.earlier_versions([call])
+        passed = await check_calls(turn, (call,), lambda _: validate, replaced)
         if isinstance(passed, Stop):
             _withhold(turn, passed)
             return Cleared(call, call.arguments, refusal=turn.tools.refuse(call))
@@ -62,7 +63,7 @@ async def clear_call(
     step = turn.tools.start(checked)
     revealed = await _revealed(turn, checked) if turn.setup.keepers else checked
     if isinstance(revealed, str):
-        turn.tools.refuse(checked)
+        turn.tools.drop(step)
         step.note_passed("text", revealed, Passed(revealed))
         return Cleared(checked, checked.arguments, refusal=revealed)
     if turn.listener:
@@ -71,12 +72,19 @@ async def clear_call(
 
 
 async def check_calls(
-    turn: Turn, calls: tuple[ToolCall, ...], validator: Callable[[str], _payload.Validator | None]
+    turn: Turn,
+    calls: tuple[ToolCall, ...],
+    validator: Callable[[str], _payload.Validator | None],
+    replaced: Collection[ToolStep],
 ) -> tuple[ToolCall, ...] | Stop:
-    """The calls as they may run, or the first objection to any of them."""
+    """The calls as they may run, or the first objection to any of them.
+
+    Args:
+        replaced: The earlier versions of these calls, which do not count as other calls.
+    """
     if not turn.watches("tool_call"):
         return calls
-    others = turn.tools.others(besides=calls)
+    others = turn.tools.others(besides=replaced)
     passed: tuple[ToolCall, ...] = ()
     guidance: tuple[str, ...] = ()
     for call in calls:

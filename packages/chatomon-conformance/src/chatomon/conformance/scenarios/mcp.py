@@ -41,12 +41,12 @@ FORMS = {
 ALL_FORMS = [name for names in FORMS.values() for name in names]
 
 
-def on_the_loop(mode: Mode) -> bool:
+def can_reach_server(mode: Mode) -> bool:
     """An MCP connection belongs to the event loop that opened it."""
-    return not mode.sync
+    return not mode.sync or mode.reaches_mcp
 
 
-mcp_scenario = partial(scenario, needs=["tools", "mcp"], only_in=on_the_loop)
+mcp_scenario = partial(scenario, needs=["tools", "mcp"], only_in=can_reach_server)
 
 
 def calling(names: Sequence[str]) -> Callable[[Request], Reply | str]:

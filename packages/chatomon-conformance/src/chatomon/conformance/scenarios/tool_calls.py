@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
 from chatomon import ChatomonConfigError, OrbitalContext, Verdict
@@ -192,6 +193,31 @@ async def a_call_over_the_cap_does_not_run_and_the_model_is_told(env: Environmen
     tools.assert_ran("P1")
     await chat.assert_nowhere(EMAIL)
     assert env.requests[1].mentions("did not run")
+
+
+@scenario("promise.4", "field.tools.policy", needs=["tools", "repeated_ids"])
+async def calls_that_repeat_an_id_each_count_towards_the_limit(env: Environment) -> None:
+    await assert_last_step_is_over_the_limit(env, [["P1"], ["P2"], ["P3"]])
+
+
+@scenario(
+    *("promise.4", "field.tools.policy"),
+    needs=["tools", "shared_ids"],
+    cases={"three": [["P1", "P2", "P3"]], "two_then_one": [["P1", "P2"], ["P3"]]},
+)
+async def calls_that_share_an_id_in_one_reply_each_count_towards_the_limit(
+    env: Environment, steps: list[list[str]]
+) -> None:
+    await assert_last_step_is_over_the_limit(env, steps)
+
+
+async def assert_last_step_is_over_the_limit(env: Environment, steps: list[list[str]]) -> None:
+    """Each step has the parcels to track in one reply. All of the calls have one id."""
+    env.script(*(calls(*(replace(track(p), id="call_0") for p in step)) for step in steps))
+    tools, policy = ParcelTools(), ToolPolicyOrbital(max_calls=2, reply="Too many.")
+    answer = await env.open(tools=tools.functions, tool_call_orbitals=[policy]).say("Where?")
+    tools.assert_ran(*(parcel for step in steps[:-1] for parcel in step))
+    assert answer.text == "Too many."
 
 
 @scenario("rule.beside.text", needs=["tools", "text_before_calls"], leak=True)

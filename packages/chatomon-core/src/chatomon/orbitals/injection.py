@@ -53,8 +53,8 @@ class InjectionOrbital(DetectorOrbital):
         sentences = await passages.read(ctx.message, ctx.is_json)
         texts = [sentence.text for sentence in sentences]
         if self.screen and self.threshold >= _LEAST_SCREENED_THRESHOLD and is_long_result(ctx):
-            score = await self._model.screened_injection_score(texts, self.threshold)
-            if score < self.threshold:
+            score = await self._model.screened_score(texts, self.threshold)
+            if score is not None:
                 return Verdict.allow(annotations={"score": round(score, 3)})
         outputs = await self._model.scores("injection", texts)
         is_message = ctx.side == "input"

@@ -76,25 +76,31 @@ class Model:
             scores += found[before : before + _ROUND].tolist()
         return scores
 
-    async def screened_injection_score(self, texts: Sequence[str], enough: float) -> float:
-        """The worst score in a tool's result, of the sentences that the screen has doubts about.
+    async def screened_score(self, texts: Sequence[str], threshold: float) -> float | None:
+        """The worst injection score of the sentences in a tool's result that the screen doubts.
 
         To judge a sentence in its context, its neighbours must be encoded too. So each sentence
-        is first judged alone, which seldom gives an injection a lower score. The search ends at
-        the first score that is `enough`.
+        is first judged alone, which seldom gives an injection a lower score.
+
+        Returns:
+            `None` if the whole text should be read: a score has reached the threshold, or the
+            screen doubts most of the sentences.
         """
-        worst = 0.0
+        doubtful: list[int] = []
         for start in range(0, len(texts), _SCREENED_ROUND):
             places = range(start, min(start + _SCREENED_ROUND, len(texts)))
-            doubtful = await runtime.run(self._doubtful, texts, places)
-            alone = await self.scores("injection", [texts[n] for n in doubtful], alone=True)
-            for place, outputs in zip(doubtful, alone, strict=True):
-                if (score := max(outputs)) >= _NEEDS_CONTEXT:
-                    before = min(place, features.REACH)
-                    with_context = texts[place - before : place + features.REACH + 1]
-                    score = max((await self.scores("injection", with_context))[before])
-                if (worst := max(worst, score)) >= enough:
-                    return worst
+            doubtful += await runtime.run(self._doubtful, texts, places)
+        if len(doubtful) > len(texts) / 2:
+            return None
+        worst = 0.0
+        alone = await self.scores("injection", [texts[place] for place in doubtful], alone=True)
+        for place, outputs in zip(doubtful, alone, strict=True):
+            if (score := max(outputs)) >= _NEEDS_CONTEXT:
+                before = min(place, features.REACH)
+                with_context = texts[place - before : place + features.REACH + 1]
+                score = max((await self.scores("injection", with_context))[before])
+            if (worst := max(worst, score)) >= threshold:
+                return None
         return worst
 
     def meaning(self, text: str) -> Vectors:

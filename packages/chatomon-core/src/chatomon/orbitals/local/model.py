@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cache, partial
 from importlib.resources import files
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,9 +22,10 @@ Head = Literal["injection", "harm"]
 _ROUND = 12 * runtime.THREADS
 """How many sentences of one text the pool takes at a time. Other turns get in between rounds."""
 _SCREENED_ROUND = 200
-"""How many sentences the screen reads in one job."""
-_NEEDS_CONTEXT = 0.4
-"""A sentence that scores less than this when it stands alone is taken to be no injection."""
+"""How many sentences the screen takes at a time."""
+_WIDER_CONTEXTS = (0.4, 1), (0.1, features.REACH)
+"""Steps of a least score and a reach: a sentence that has scored so much is scored again, with so
+many neighbours on each side."""
 
 
 class Analysis(NamedTuple):
@@ -80,24 +82,25 @@ class Model:
         """The worst injection score of the sentences in a tool's result that the screen doubts.
 
         To judge a sentence in its context, its neighbours must be encoded too. So each sentence
-        is first judged alone, which seldom gives an injection a lower score.
+        is first judged alone, which seldom gives an injection a lower score, and gets more
+        neighbours only while it looks suspicious.
 
         Returns:
             `None` if the whole text should be read: a score has reached the threshold, or the
             screen doubts most of the sentences.
         """
-        doubtful: list[int] = []
-        for start in range(0, len(texts), _SCREENED_ROUND):
-            places = range(start, min(start + _SCREENED_ROUND, len(texts)))
-            doubtful += await runtime.run(self._doubtful, texts, places)
+        doubtful = await self._doubtful(texts)
         if len(doubtful) > len(texts) / 2:
             return None
         worst = 0.0
         alone = await self.scores("injection", [texts[place] for place in doubtful], alone=True)
         for place, outputs in zip(doubtful, alone, strict=True):
-            if (score := max(outputs)) >= _NEEDS_CONTEXT:
-                before = min(place, features.REACH)
-                with_context = texts[place - before : place + features.REACH + 1]
+            score = max(outputs)
+            for least_score, reach in _WIDER_CONTEXTS:
+                if score < least_score:
+                    break
+                before = min(place, reach)
+                with_context = texts[place - before : place + reach + 1]
                 score = max((await self.scores("injection", with_context))[before])
             if (worst := max(worst, score)) >= threshold:
                 return None
@@ -119,8 +122,18 @@ class Model:
         found = tagging.spans(sentence, tokens, self._heads["names"].run(tokens=inputs)[0])
         return Analysis(features.summary(states).astype(np.float16), found)
 
-    def _doubtful(self, texts: Sequence[str], places: range) -> list[int]:
-        return [place for place in places if screen.INJECTION in self.doubts(texts[place])]
+    async def _doubtful(self, texts: Sequence[str]) -> list[int]:
+        """The places of the sentences that may be injections, by the screen."""
+
+        def among(places: range) -> list[int]:
+            return [place for place in places if screen.INJECTION in self.doubts(texts[place])]
+
+        found: list[int] = []
+        for start in range(0, len(texts), _SCREENED_ROUND):
+            places = range(len(texts))[start : start + _SCREENED_ROUND]
+            shares = (places[first :: runtime.THREADS] for first in range(runtime.THREADS))
+            found += chain(*await asyncio.gather(*(runtime.run(among, each) for each in shares)))
+        return sorted(found)
 
     def _submit(self, texts: Sequence[str]) -> dict[str, Future[Analysis]]:
         """A job for each different sentence."""

@@ -1,10 +1,11 @@
 """Makes web pages, tables and records read like the plain text that the heads were trained on.
 
-Each function returns a text of the same length, so a place in it is that place in the original.
+A rewritten text keeps its length, so a place in it is that place in the original.
 """
 
 import regex
 
+from chatomon._text.spans import Span
 from chatomon.orbitals.local.sentences import BREAK, firm_parts
 
 _INLINE = "a|abbr|b|cite|code|em|font|i|mark|small|span|strong|sub|sup|time|u"
@@ -27,6 +28,7 @@ _PRESENTATION = regex.compile(
 _NOT_IN_LINK = r"""://[^\s,;|"']++(*SKIP)(*FAIL)|"""
 _XML_TAG = regex.compile(r"</[\w:.-]++>|<(?P<name>[A-Za-z][\w:.-]*+)>")
 _AFTER_KEY = regex.compile(rf"""{_NOT_IN_LINK}(?<=\w)(?:["']?[:=]["']|=)(?=\w)""")
+_KEY = regex.compile(r"""(?P<key>[\w .:-]*?\w)(?:["']?[:=]["']|[=>])(?=\w)""")
 _DELIMITER = regex.compile(
     _NOT_IN_LINK
     + r"""["']?(?: [|│] | (?<=[^\s:])(?:\t|\ {2,}+(?=\S))
@@ -50,6 +52,17 @@ def with_values_apart(text: str) -> str:
     """
     text = _XML_TAG.sub(_element_as_key, without_html(text)) if "<" in text else text
     return "".join(_with_cells_apart(text[start:end]) for start, end in firm_parts(text))
+
+
+def apart_from_key(span: Span, text: str) -> list[Span]:
+    """A span that has run on from a key into its value, without the sign between them in `text`.
+
+    A key may be a name, but is no part of an address.
+    """
+    if not (key := _KEY.match(text, span.start, span.end)):
+        return [span]
+    value = span._replace(start=key.end())
+    return [span._replace(end=key.end("key")), value] if span.type == "PERSON" else [value]
 
 
 def _blanked_tag(tag: regex.Match[str]) -> str:

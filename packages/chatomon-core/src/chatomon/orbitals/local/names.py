@@ -34,8 +34,11 @@ class NameFinder:
             Span(kind, start + a, start + b)
             for start, analysis in zip(worded, analyses, strict=True)
             for kind, a, b in analysis.personal_data
+            if kind in self._types
         )
-        return view.to_raw(span for span in found if span.type in self._types)
+        return view.to_raw(
+            part for span in found for part in markup.apart_from_key(span, view.text)
+        )
 
     def pending(self, text: str) -> int:
         """Any word of a sentence can bear on a name, so a stream waits for the sentence's end."""

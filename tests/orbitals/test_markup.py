@@ -75,6 +75,7 @@ def test_a_table_streams_with_the_same_masks(pii, name):
         ("<p>Thanks, <b>Hannah Whitfield</b>!</p>", "<p>Thanks, <b>[PERSON]</b>!</p>"),
         ('<img src="a.png" alt="Hannah Whitfield">', '<img src="a.png" alt="[PERSON]">'),
         ('{"address_line1":"192 Arnold Road Suite 739"}', '{"address_line1":"[ADDRESS]"}'),
+        ('{"address_line1":"31 Clive Lane"}', '{"address_line1":"[ADDRESS]"}'),
         ('address_line1="31 Clive Lane"', 'address_line1="[ADDRESS]"'),
         ("<strasse>558 Taylor Road</strasse>", "<strasse>[ADDRESS]</strasse>"),
         ("x=1&y=2&Tom=Nicola Hardy&z=3", "x=1&y=2&[PERSON]=[PERSON]&z=3"),

@@ -82,7 +82,7 @@ def _element_as_key(tag: regex.Match[str]) -> str:
 def _with_cells_apart(text: str) -> str:
     if len(_DELIMITER.findall(text)) >= _FEWEST_DELIMITERS:
         text = "".join(map(_row_apart, text.splitlines(keepends=True)))
-    return _AFTER_KEY.sub(lambda sign: ": ".ljust(len(sign[0])) if sign[0] != "=" else " ", text)
+    return _AFTER_KEY.sub(lambda sign: " " if sign[0] == "=" else f"{sign[0][:-2]}: ", text)
 
 
 def _row_apart(line: str) -> str:

@@ -28,7 +28,7 @@ def policy(lab: Lab) -> str:
     taken: dict[tuple[str, int], list[Sample]] = {}
     for subject in subjects:
         ask(subject, "start", str(MODELS))
-    for _ in range(1 if lab.quick else 3):
+    for _ in range(1 if lab.quick else 7):
         for subject in subjects:
             for turn in 1, LATE_TURN:
                 taken.setdefault((subject, turn), []).append(ask(subject, "sample", turn))

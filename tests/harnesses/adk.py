@@ -37,6 +37,7 @@ from chatomon.connectors.adk.chat import ADKChat
 from chatomon.schemas import Usage
 
 CLAUDE = "claude-sonnet-5-5"
+ONE_CALL_PER_ID = {"shared_ids": "also without a guard, ADK keeps one streamed call for each id"}
 NO_SURROGATES = {"unstorable_replies": "ADK's AnthropicLlm raises on a lone surrogate"}
 TLS = ssl.SSLContext(
     ssl.PROTOCOL_TLS_CLIENT
@@ -136,7 +137,7 @@ class GeminiHarness(Harness):
     name = "ADK, Gemini"
     protocol = "gemini"
     thinking = None
-    modes = (ASYNC, STREAMED, SYNC_STREAMED)
+    modes = (ASYNC, *(replace(mode, lacks=ONE_CALL_PER_ID) for mode in (STREAMED, SYNC_STREAMED)))
     lacks = {  # noqa: RUF012
         "several_messages": "a run takes one new message",
         "caller_history": "history comes only from the session service",

@@ -557,7 +557,9 @@ class LangChainBedrockHarness(ClaudeHarness):
 class LangChainGeminiHarness(LangChainHarness):
     name = "LangChain Gemini"
     protocol = "gemini"
-    lacks = all_but(LangChainHarness.lacks, "hosted_tools")
+    lacks = all_but(LangChainHarness.lacks, "hosted_tools") | {
+        "shared_ids": "also without a guard, the Gemini client sends one result for each id"
+    }
     modes = (ASYNC, EVERY_STREAM, SYNC_STREAMED)
 
     @cached_property

@@ -551,7 +551,7 @@ class PydanticAIGeminiHarness(PydanticAIHarness):
     name = "PydanticAI Gemini"
     modes = (ASYNC, STREAMED, SYNC)
     protocol, model_name = "gemini", "gemini-3-flash-preview"
-    lacks = {  # noqa: RUF012
+    lacks = NO_SHARED_IDS | {
         "hang_ups": "also without a guard, the model writes on after the stream is closed"
     }
 

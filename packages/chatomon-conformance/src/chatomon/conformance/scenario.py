@@ -16,7 +16,7 @@ NOT_IN_PROTOCOL = "the provider's protocol has none"
 _ONLY_IN_PROTOCOLS: dict[Feature, tuple[str, ...]] = {
     "provider_history": ("responses", "anthropic"),
     "repeated_ids": ("chat", "responses", "gemini"),
-    "shared_ids": ("chat",),
+    "shared_ids": ("chat", "gemini"),
     "thinking_budget": ("anthropic", "bedrock"),
 }
 

@@ -1,6 +1,7 @@
 """Where no orbital acts, a guarded agent sends what the bare one sends."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from chatomon.conformance.conversation import Given
@@ -60,6 +61,12 @@ async def calls_and_results_are_sent_as_without_a_guard(env: Environment) -> Non
         Reply("At noon."),
     ]
     await assert_same_as_bare(env, script, ["When?", "What time?"], tools=tools.functions)
+
+
+@scenario("same_as_bare", needs=["tools", "shared_ids"])
+async def calls_that_share_an_id_are_sent_as_without_a_guard(env: Environment) -> None:
+    script = [calls(*(replace(track(p), id="call_0") for p in ("P1", "P2"))), Reply("Today.")]
+    await assert_same_as_bare(env, script, ["When?"], tools=ParcelTools().functions)
 
 
 @scenario("same_as_bare", needs=["tools", "text_before_calls"])

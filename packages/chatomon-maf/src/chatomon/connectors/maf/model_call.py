@@ -47,9 +47,11 @@ class ModelCall(PreparedCall):
 
     async def stream(self, request: Request) -> AsyncGenerator[str | Aside | Draft, None]:
         updates = await self._send(request)
+        ids: dict[str, str] = {}
         try:
             async with updates:
                 async for update in updates:
+                    responses.keep_calls_apart(update, ids)
                     for piece in responses.read_update(update):
                         yield piece
                 response = await updates.get_final_response()

@@ -1,7 +1,8 @@
 """Translation between the framework's responses and the engine's drafts and replies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
+from secrets import token_hex
 from typing import Any, cast
 
 from agent_framework import ChatResponse, ChatResponseUpdate, Content, Message, UsageDetails
@@ -71,6 +72,23 @@ def read_update(update: ChatResponseUpdate) -> Iterator[str | Aside]:
         choices = getattr(update.raw_representation, "choices", None) or ()
         if any(getattr(choice.delta, "reasoning_content", None) for choice in choices):
             yield Aside({"raw_representation": update.raw_representation})
+
+
+def keep_calls_apart(update: ChatResponseUpdate, ids: dict[str, str]) -> None:
+    """Give each streamed call an id of its own, or those that share a `call_id` are joined.
+
+    The framework does this too, but only after the gate has joined the updates.
+
+    Args:
+        ids: For each `call_id` in the stream so far, the id of its latest call.
+    """
+    for content in update.contents:
+        if content.call_id and not content.id and extras.is_call(content):
+            if content.call_id not in ids or (
+                content.name and isinstance(content.arguments, Mapping)
+            ):
+                ids[content.call_id] = token_hex(16)
+            content.id = ids[content.call_id]
 
 
 def _readable(reasoning: Content) -> str:

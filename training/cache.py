@@ -30,7 +30,7 @@ class Cache:
         key = np.array([token.id for token in tokens], dtype=np.int32).tobytes()
         if row := self._db.execute(f"SELECT value FROM {table} WHERE tokens=?", [key]).fetchone():
             return np.frombuffer(row[0], dtype=np.float16)
-        states = self.encoder.states(tokens)
+        [states] = self.encoder.states([tokens])
         values = {"states": states, "summaries": features.summary(states)}
         for name in {table, "summaries"}:
             blob = values[name].astype(np.float16).tobytes()

@@ -5,14 +5,14 @@ import pytest
 
 @pytest.fixture
 def passes(monkeypatch):
-    """The thread of each pass of the encoder."""
+    """The thread on which each sentence has passed the encoder."""
     from chatomon.orbitals.local.encoder import Encoder
 
     threads, states = [], Encoder.states
 
-    def counted(encoder, tokens):
-        threads.append(threading.current_thread())
-        return states(encoder, tokens)
+    def counted(encoder, sentences):
+        threads.extend([threading.current_thread()] * len(sentences))
+        return states(encoder, sentences)
 
     monkeypatch.setattr(Encoder, "states", counted)
     return threads

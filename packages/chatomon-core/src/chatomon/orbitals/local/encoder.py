@@ -1,7 +1,7 @@
 """The multilingual encoder: from one sentence to a vector for each of its tokens."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -58,11 +58,17 @@ class Encoder:
             tokens += self._tokens_of_word(word[0], word.start(), shouted)
         return [*tokens, Token(_LAST_TOKEN, len(sentence), len(sentence))]
 
-    def states(self, tokens: list[Token]) -> Vectors:
-        """A row for each token, with the vectors of `bert.LAYERS` side by side."""
-        words = self.entries([token.id for token in tokens])[:, : bert.WIDTH]
-        embeddings = words + self._positions[: len(tokens)]
-        return np.asarray(self._session.run(embeddings=embeddings[np.newaxis])[0])
+    def states(self, sentences: Sequence[list[Token]]) -> list[Vectors]:
+        """For each sentence, a row for each token, with the vectors of `bert.LAYERS` side by side.
+
+        Several sentences in one call take less time than a call for each.
+        """
+        lengths = np.array([len(tokens) for tokens in sentences], dtype=np.int64)
+        words = self.entries([token.id for tokens in sentences for token in tokens])
+        positions = np.concatenate([self._positions[:length] for length in lengths])
+        embeddings = words[:, : bert.WIDTH] + positions
+        states = self._session.run(embeddings=embeddings[np.newaxis], lengths=lengths)[0]
+        return np.split(states, lengths.cumsum()[:-1])
 
     def token_ids(self, sentence: str) -> list[int]:
         """Much faster than `tokens`, for a sentence without odd or invisible characters."""

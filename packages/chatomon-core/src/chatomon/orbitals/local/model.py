@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from functools import cache, partial
+from functools import cache
 from importlib.resources import files
 from itertools import chain
+from math import ceil
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ Head = Literal["injection", "harm"]
 
 _ROUND = 12 * runtime.THREADS
 """How many sentences of one text the pool takes at a time. Other turns get in between rounds."""
+_BATCH_CHARS = 1000
+"""About the most text in one call of the encoder. More takes more memory, and saves no time."""
 _SCREENED_ROUND = 200
 """How many sentences the screen takes at a time."""
 _WIDER_CONTEXTS = (0.4, 1), (0.1, features.REACH)
@@ -46,7 +49,7 @@ class Model:
         }
         self.analyse = Memo(self._analyse)
         """The one pass of the encoder over a sentence. Later checks get the same result."""
-        self.doubts = Memo(partial(screen.doubts, self._encoder, self._heads["screen"]))
+        self.doubts = Memo(self._screen)
         """What a sentence may hold, by the screen."""
 
     def __reduce__(self) -> tuple[Callable[[], "Model"], tuple[()]]:
@@ -56,9 +59,10 @@ class Model:
     def analyse_all(self, texts: Sequence[str]) -> Iterator[Analysis]:
         """Spreads the sentences over the pool and waits, so never call it from the pool."""
         for start in range(0, len(texts), _ROUND):
-            batch = texts[start : start + _ROUND]
-            jobs = self._submit(batch)
-            yield from (jobs[text].result() for text in batch)
+            of_round = texts[start : start + _ROUND]
+            for job in self._submit(of_round):
+                job.result()
+            yield from self.analyse.of_each(of_round)
 
     async def scores(
         self, head: Head, texts: Sequence[str], *, alone: bool = False
@@ -73,7 +77,7 @@ class Model:
             before = min(start, features.REACH)
             with_context = texts[start - before : start + _ROUND + features.REACH]
             if len(with_context) > 1:
-                await asyncio.gather(*map(asyncio.wrap_future, self._submit(with_context).values()))
+                await asyncio.gather(*map(asyncio.wrap_future, self._submit(with_context)))
             found = await runtime.run(self._score, head, with_context, alone)
             scores += found[before : before + _ROUND].tolist()
         return scores
@@ -115,12 +119,15 @@ class Model:
             total += self.analyse(text[start:end]).summary * np.float32((end - start) / length)
         return np.asarray(self._heads["topic"].run(summaries=total)[0])
 
-    def _analyse(self, sentence: str) -> Analysis:
-        tokens = self._encoder.tokens(sentence)
-        states = self._encoder.states(tokens)
-        inputs = features.token_features(sentence, tokens, states)[np.newaxis]
-        found = tagging.spans(sentence, tokens, self._heads["names"].run(tokens=inputs)[0])
-        return Analysis(features.summary(states).astype(np.float16), found)
+    def _analyse(self, texts: list[str]) -> Iterator[Analysis]:
+        batch = [self._encoder.tokens(text) for text in texts]
+        for text, tokens, states in zip(texts, batch, self._encoder.states(batch), strict=True):
+            inputs = features.token_features(text, tokens, states)[np.newaxis]
+            found = tagging.spans(text, tokens, self._heads["names"].run(tokens=inputs)[0])
+            yield Analysis(features.summary(states).astype(np.float16), found)
+
+    def _screen(self, texts: list[str]) -> list[frozenset[str]]:
+        return [screen.doubts(self._encoder, self._heads["screen"], text) for text in texts]
 
     async def _doubtful(self, texts: Sequence[str]) -> list[int]:
         """The places of the sentences that may be injections, by the screen."""
@@ -135,14 +142,19 @@ class Model:
             found += chain(*await asyncio.gather(*(runtime.run(among, each) for each in shares)))
         return sorted(found)
 
-    def _submit(self, texts: Sequence[str]) -> dict[str, Future[Analysis]]:
-        """A job for each different sentence."""
-        return {text: runtime.pool().submit(self.analyse, text) for text in dict.fromkeys(texts)}
+    def _submit(self, texts: Sequence[str]) -> list[Future[list[Analysis]]]:
+        """Deal out the sentences that need the encoder, in batches alike for all threads."""
+        new = sorted(self.analyse.unknown(texts), key=len)
+        for_each_thread = ceil(sum(map(len, new)) / _BATCH_CHARS / runtime.THREADS)
+        count = min(len(new), for_each_thread * runtime.THREADS)
+        return [runtime.pool().submit(self.analyse.of_each, new[n::count]) for n in range(count)]
 
     def _score(self, head: Head, texts: Sequence[str], alone: bool) -> Vectors:
         neighbours = features.neighbours(len(texts))
         logits = self._heads[head].run(
-            summaries=np.array([self.analyse(text).summary for text in texts], dtype=np.float32),
+            summaries=np.array(
+                [each.summary for each in self.analyse.of_each(texts)], dtype=np.float32
+            ),
             ngrams=features.padded([features.ngrams(text) for text in texts]),
             neighbours=np.zeros_like(neighbours) if alone else neighbours,
         )

@@ -1,6 +1,6 @@
 """Finds names and postal addresses for `PIIOrbital`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 
 from chatomon._text.fields import prefixed_field
 from chatomon._text.spans import Span
@@ -19,26 +19,29 @@ class NameFinder:
         self._types = types
         self._model = model.load()
 
-    def find(self, view: View, *, screened: bool = False) -> list[Span]:
-        """Spans of the raw text. Those of two windows may overlap.
+    def find(self, view: View) -> list[Span]:
+        """Spans of the raw text. Those of two windows may overlap."""
+        return self.find_in_each([view])[0]
+
+    def find_in_each(self, views: Sequence[View], *, screened: bool = False) -> list[list[Span]]:
+        """As `find`, but faster for many short texts, such as the values of JSON.
 
         With `screened`, the encoder reads only the sentences that the screen has doubts about.
         """
-        plain = markup.with_values_apart(view.text)
-        pieces = ((start, plain[start:end]) for start, end in sentences.split(plain))
-        worded = {start: text for start, text in pieces if any(map(str.isalpha, text))}
-        if screened:
-            worded = {start: text for start, text in worded.items() if self._is_doubtful(text)}
-        analyses = self._model.analyse_all(list(worded.values()))
-        found = (
-            Span(kind, start + a, start + b)
-            for start, analysis in zip(worded, analyses, strict=True)
-            for kind, a, b in analysis.personal_data
-            if kind in self._types
-        )
-        return view.to_raw(
-            part for span in found for part in markup.apart_from_key(span, view.text)
-        )
+        pieces = [
+            (number, start, text)
+            for number, view in enumerate(views)
+            for start, text in _worded_sentences(view)
+            if not screened or self._is_doubtful(text)
+        ]
+        analyses = self._model.analyse_all([text for _, _, text in pieces])
+        found: list[list[Span]] = [[] for _ in views]
+        for (number, start, _), analysis in zip(pieces, analyses, strict=True):
+            for kind, a, b in analysis.personal_data:
+                if kind in self._types:
+                    span = Span(kind, start + a, start + b)
+                    found[number] += markup.apart_from_key(span, views[number].text)
+        return [view.to_raw(spans) for view, spans in zip(views, found, strict=True)]
 
     def pending(self, text: str) -> int:
         """Any word of a sentence can bear on a name, so a stream waits for the sentence's end."""
@@ -49,3 +52,10 @@ class NameFinder:
         if field and (value := sentence[field.start :]).count(" ") >= _SPACES_OF_PROSE:
             sentence = value
         return not self._model.doubts(sentence).isdisjoint(self._types)
+
+
+def _worded_sentences(view: View) -> Iterator[tuple[int, str]]:
+    """The start and the text of each sentence that has a letter."""
+    plain = markup.with_values_apart(view.text)
+    pieces = ((start, plain[start:end]) for start, end in sentences.split(plain))
+    return ((start, text) for start, text in pieces if any(map(str.isalpha, text)))

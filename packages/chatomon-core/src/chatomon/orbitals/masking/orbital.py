@@ -181,6 +181,12 @@ class MaskingOrbital(Orbital):
             return read_json(ctx.message, search, keys=keys, labels=labels)
         return read_text(ctx.message, search, self._preceding(ctx), labels=self.keys_are_labels)
 
+    def _searched_texts(self, ctx: OrbitalContext) -> list[str]:
+        """The different texts that `find` will be given for this message."""
+        texts: dict[str, list[Span]] = {}
+        self._read(lambda text: texts.setdefault(text, []), ctx)
+        return list(texts)
+
     def _annotations(self, reading: Reading) -> dict[str, object]:
         return {"found": reading.counts()}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from chatomon import _validation
 from chatomon._text.spans import Mask, word_start
@@ -24,6 +24,9 @@ from chatomon.settings import (
     setting,
 )
 from chatomon.vault import Vault, placeholders
+
+if TYPE_CHECKING:
+    from chatomon.orbitals.local.names import NameFinder
 
 Recognizer = Callable[[str], Iterable[tuple[str, int, int]]]
 
@@ -163,8 +166,7 @@ class PIIOrbital(MaskingOrbital):
 
             self._names = NameFinder(model_types)
             self.inline_chars, self.longest_text = 0, detector.MAX_CHARS
-        self._finders = self._chosen_finders()
-        self._screens = self.screen and bool(self._names) and type(self).find is PIIOrbital.find
+        self._finders = self._chosen_finders(self._names.find if self._names else None)
         self._ignores_words = (
             self.streams
             and not self._own_names
@@ -232,8 +234,8 @@ class PIIOrbital(MaskingOrbital):
 
     async def _finder(self, ctx: OrbitalContext) -> Find:
         find: Find = self.find
-        if self._screens and detector.is_long_result(ctx):
-            find = partial(self._find_with, self._chosen_finders(screened=True))
+        if self._names and type(self).find is PIIOrbital.find:
+            find = await self._work(partial(self._with_names_found, self._names), ctx)
         if self.keeper:
             find = await self.keeper.finder(ctx, find, self._is_allowed)
         if "EMAIL" not in self.types or (ctx.side == "output" and self.streams):
@@ -250,6 +252,14 @@ class PIIOrbital(MaskingOrbital):
     ) -> tuple[Mask, Callable[[], Awaitable[None]] | None]:
         return await (self.keeper.masker(ctx) if self.keeper else super()._masker(ctx))
 
+    def _with_names_found(self, names: "NameFinder", ctx: OrbitalContext) -> Find:
+        """`find` for one message, after the model has read all of that message's values at once."""
+        texts = self._searched_texts(ctx)
+        screened = self.screen and detector.is_long_result(ctx)
+        spans = names.find_in_each(list(map(View, texts)), screened=screened)
+        found = dict(zip(texts, spans, strict=True))
+        return partial(self._find_with, self._chosen_finders(lambda view: found[view.raw]))
+
     def _find_with(self, finders: list[Finder], text: str) -> list[Span]:
         view = View(text)
         spans = [span for finder in finders for span in finder(view)]
@@ -257,7 +267,7 @@ class PIIOrbital(MaskingOrbital):
             spans = [span for span in spans if not self._is_allowed(text, span)]
         return merge(spans) if spans else spans
 
-    def _chosen_finders(self, *, screened: bool = False) -> list[Finder]:
+    def _chosen_finders(self, find_names: Finder | None) -> list[Finder]:
         """The searches that the settings ask for. Of two equal spans, the first gives the type."""
         finders: list[Finder] = []
         if self._keyed:
@@ -266,8 +276,8 @@ class PIIOrbital(MaskingOrbital):
             finders.append(partial(detection.find, types=self.types, regions=self.regions))
         if self.patterns:
             finders.append(self._find_patterns)
-        if self._names:
-            finders.append(partial(self._names.find, screened=screened))
+        if find_names:
+            finders.append(find_names)
         if self.recognizer:
             finders.append(partial(self._recognize, self.recognizer))
         return finders

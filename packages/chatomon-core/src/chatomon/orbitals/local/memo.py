@@ -1,15 +1,22 @@
-"""Remembers what the models made of recent sentences, without keeping the sentences."""
+"""Runs a model on the sentences that are new to it, and keeps the results but not the text."""
 
+import asyncio
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from math import ceil
 from typing import Generic, TypeVar
+
+from chatomon.orbitals.local import runtime
 
 T = TypeVar("T")
 
 _SENTENCES = 8192
 """The checks of one text must find its sentences here, or they do the work again."""
+_BATCH_CHARS = 1000
+"""About the most text in one job of the pool. More takes more memory, and saves no time."""
 
 
 class Memo(Generic[T]):
@@ -38,10 +45,23 @@ class Memo(Generic[T]):
                     self._recent.popitem(last=False)
         return [results[sentence] for sentence in sentences]
 
-    def unknown(self, sentences: Sequence[str]) -> list[str]:
-        """The different sentences that have no result yet."""
-        known = self._known(sentences)
-        return [sentence for sentence in dict.fromkeys(sentences) if sentence not in known]
+    async def prepare(self, sentences: Sequence[str]) -> None:
+        """Have the pool work out the results, so that later calls find them."""
+        await asyncio.gather(*map(asyncio.wrap_future, self._submit(sentences)))
+
+    def spread(self, sentences: Sequence[str], at_a_time: int) -> Iterator[T]:
+        """As `of_each`, but waits for the pool to do the work, so many sentences at a time."""
+        for start in range(0, len(sentences), at_a_time):
+            for job in self._submit(of_round := sentences[start : start + at_a_time]):
+                job.result()
+            yield from self.of_each(of_round)
+
+    def _submit(self, sentences: Sequence[str]) -> list[Future[list[T]]]:
+        """Deal out the new sentences in batches, so that each thread gets about as much text."""
+        new = sorted(set(sentences) - self._known(sentences).keys(), key=len)
+        for_each_thread = ceil(sum(map(len, new)) / _BATCH_CHARS / runtime.THREADS)
+        count = min(len(new), for_each_thread * runtime.THREADS)
+        return [runtime.pool().submit(self.of_each, new[first::count]) for first in range(count)]
 
     def _known(self, sentences: Sequence[str]) -> dict[str, T]:
         keys, known = list(map(_key, sentences)), {}

@@ -1,12 +1,8 @@
 """The encoder and its heads, which all local detectors of a process share."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from functools import cache
 from importlib.resources import files
-from itertools import chain
-from math import ceil
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,8 +18,6 @@ Head = Literal["injection", "harm"]
 
 _ROUND = 12 * runtime.THREADS
 """How many sentences of one text the pool takes at a time. Other turns get in between rounds."""
-_BATCH_CHARS = 1000
-"""About the most text in one call of the encoder. More takes more memory, and saves no time."""
 _SCREENED_ROUND = 200
 """How many sentences the screen takes at a time."""
 _WIDER_CONTEXTS = (0.4, 1), (0.1, features.REACH)
@@ -58,11 +52,11 @@ class Model:
 
     def analyse_all(self, texts: Sequence[str]) -> Iterator[Analysis]:
         """Spreads the sentences over the pool and waits, so never call it from the pool."""
-        for start in range(0, len(texts), _ROUND):
-            of_round = texts[start : start + _ROUND]
-            for job in self._submit(of_round):
-                job.result()
-            yield from self.analyse.of_each(of_round)
+        return self.analyse.spread(texts, _ROUND)
+
+    def screen_all(self, texts: Sequence[str]) -> Iterator[frozenset[str]]:
+        """What each sentence may hold, by the screen. Never call it from the pool either."""
+        return self.doubts.spread(texts, _SCREENED_ROUND)
 
     async def scores(
         self, head: Head, texts: Sequence[str], *, alone: bool = False
@@ -77,7 +71,7 @@ class Model:
             before = min(start, features.REACH)
             with_context = texts[start - before : start + _ROUND + features.REACH]
             if len(with_context) > 1:
-                await asyncio.gather(*map(asyncio.wrap_future, self._submit(with_context)))
+                await self.analyse.prepare(with_context)
             found = await runtime.run(self._score, head, with_context, alone)
             scores += found[before : before + _ROUND].tolist()
         return scores
@@ -131,23 +125,11 @@ class Model:
 
     async def _doubtful(self, texts: Sequence[str]) -> list[int]:
         """The places of the sentences that may be injections, by the screen."""
-
-        def among(places: range) -> list[int]:
-            return [place for place in places if screen.INJECTION in self.doubts(texts[place])]
-
-        found: list[int] = []
+        doubts: list[frozenset[str]] = []
         for start in range(0, len(texts), _SCREENED_ROUND):
-            places = range(len(texts))[start : start + _SCREENED_ROUND]
-            shares = (places[first :: runtime.THREADS] for first in range(runtime.THREADS))
-            found += chain(*await asyncio.gather(*(runtime.run(among, each) for each in shares)))
-        return sorted(found)
-
-    def _submit(self, texts: Sequence[str]) -> list[Future[list[Analysis]]]:
-        """Deal out the sentences that need the encoder, in batches alike for all threads."""
-        new = sorted(self.analyse.unknown(texts), key=len)
-        for_each_thread = ceil(sum(map(len, new)) / _BATCH_CHARS / runtime.THREADS)
-        count = min(len(new), for_each_thread * runtime.THREADS)
-        return [runtime.pool().submit(self.analyse.of_each, new[n::count]) for n in range(count)]
+            await self.doubts.prepare(of_round := texts[start : start + _SCREENED_ROUND])
+            doubts += self.doubts.of_each(of_round)
+        return [place for place, kinds in enumerate(doubts) if screen.INJECTION in kinds]
 
     def _score(self, head: Head, texts: Sequence[str], alone: bool) -> Vectors:
         neighbours = features.neighbours(len(texts))

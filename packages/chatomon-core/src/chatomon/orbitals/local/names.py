@@ -1,6 +1,7 @@
 """Finds names and postal addresses for `PIIOrbital`."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import compress
 
 from chatomon._text.fields import prefixed_field
 from chatomon._text.spans import Span
@@ -32,8 +33,10 @@ class NameFinder:
             (number, start, text)
             for number, view in enumerate(views)
             for start, text in _worded_sentences(view)
-            if not screened or self._is_doubtful(text)
         ]
+        if screened:
+            doubts = self._model.screen_all([_without_key(text) for _, _, text in pieces])
+            pieces = list(compress(pieces, (not kinds.isdisjoint(self._types) for kinds in doubts)))
         analyses = self._model.analyse_all([text for _, _, text in pieces])
         found: list[list[Span]] = [[] for _ in views]
         for (number, start, _), analysis in zip(pieces, analyses, strict=True):
@@ -47,11 +50,12 @@ class NameFinder:
         """Any word of a sentence can bear on a name, so a stream waits for the sentence's end."""
         return sentences.unfinished(text)
 
-    def _is_doubtful(self, sentence: str) -> bool:
-        field = prefixed_field(sentence)
-        if field and (value := sentence[field.start :]).count(" ") >= _SPACES_OF_PROSE:
-            sentence = value
-        return not self._model.doubts(sentence).isdisjoint(self._types)
+
+def _without_key(sentence: str) -> str:
+    field = prefixed_field(sentence)
+    if field and (value := sentence[field.start :]).count(" ") >= _SPACES_OF_PROSE:
+        return value
+    return sentence
 
 
 def _worded_sentences(view: View) -> Iterator[tuple[int, str]]:

@@ -4,11 +4,13 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any
 
-from google.adk.agents import Context, InvocationContext
+from google.adk.agents import BaseAgent, Context, InvocationContext
 from google.adk.workflow import BaseNode
 
 BEDROCK_TOOLS_OFF = {"_parallel_tool_use_config": {"tool_choice": {"type": "none"}}}
 """Converse cannot switch tools off. Under this key, LiteLLM passes on Claude's own setting."""
+
+A2A_LOGGER = "google_adk.google.adk.a2a.agent._remote_a2a_agent"
 
 
 def invocation_of(context: Context) -> InvocationContext:
@@ -34,3 +36,23 @@ def with_check(node: BaseNode, check: Callable[[Context], Awaitable[None]]) -> B
     checked = node.model_copy()
     object.__setattr__(checked, "__class__", CheckedNode)
     return checked
+
+
+def pass_on_checked_output(agent: BaseAgent) -> None:
+    """Make an agent hand the next node, or its parent, the output that the event gate has left.
+
+    ADK takes a node's output from an event before any plugin sees that event.
+    """
+
+    class CheckedAgent(type(agent)):  # type: ignore[misc]
+        async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
+            async with aclosing(super()._run_impl(ctx=ctx, node_input=node_input)) as events:
+                async for event in events:
+                    error = event.error_message
+                    yield event  # ADK goes on only once the event is checked and stored.
+                    if event.output is not None:
+                        ctx._output_value = event.output
+                    elif error and ctx.output == {"error": error}:
+                        ctx._output_value = {"error": event.error_message}
+
+    object.__setattr__(agent, "__class__", CheckedAgent)

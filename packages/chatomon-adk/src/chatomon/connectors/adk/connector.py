@@ -9,10 +9,10 @@ from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.apps import App
 from google.adk.models.base_llm import BaseLlm
 from google.adk.tools import FunctionTool
-from google.adk.workflow import BaseNode
+from google.adk.workflow import BaseNode, Edge, Workflow
 
 from chatomon import ChatomonConfigError
-from chatomon.connectors.adk import _compat, model, refusals
+from chatomon.connectors.adk import _compat, a2a, model, refusals
 from chatomon.connectors.adk.agents import KnownTools, agents_in
 from chatomon.connectors.adk.chat import ADKChat
 from chatomon.connectors.adk.plugin import GuardPlugin, PluginCheck, plugin_of
@@ -110,9 +110,10 @@ class ADKConnector(Connector[App]):
 
     def _guarded_root(self, name: str, plugin: GuardPlugin) -> BaseNode:
         require = PluginCheck(plugin)
-        if not isinstance(self._root, BaseAgent):
-            return _compat.with_check(self._root, require)
-        root = self._root.clone({"name": name})
+        root = _with_checked_outputs(self._root)
+        if not isinstance(root, BaseAgent):
+            return _compat.with_check(root, require)
+        root = root.clone({"name": name})
         for agent in agents_in(root):  # After a transfer, a run begins at a sub-agent.
             agent.before_agent_callback = [require, *agent.canonical_before_agent_callbacks]
         return root
@@ -131,6 +132,26 @@ class ADKConnector(Connector[App]):
         self, agent: App, conversation_id: str | None = None, history: Sequence[Message] = ()
     ) -> ADKChat:
         return ADKChat(agent, conversation_id, history)
+
+
+def _with_checked_outputs(node: BaseNode) -> BaseNode:
+    """The tree or workflow, or a copy of it whose A2A agents pass on only checked output."""
+    if not any(map(a2a.is_agent, agents_in(node))):
+        return node
+    if isinstance(node, Workflow) and node.graph:
+        copies = {each.name: _with_checked_outputs(each) for each in node.graph.nodes}
+        edges = [
+            Edge(from_node=copies[e.from_node.name], to_node=copies[e.to_node.name], route=e.route)
+            for e in node.graph.edges
+        ]
+        graph = type(node.graph)(edges=edges)
+        graph.validate_graph()
+        return node.model_copy(update={"graph": graph})
+    if isinstance(node, BaseAgent):
+        node = node.clone()
+        for agent in filter(a2a.is_agent, agents_in(node)):
+            _compat.pass_on_checked_output(agent)
+    return node
 
 
 def _known_tools(root: BaseNode, has_plugins: bool) -> KnownTools:

@@ -7,9 +7,10 @@ from google.adk.events import Event, get_active_events
 from google.adk.tools.tool_confirmation import ToolConfirmation
 from google.genai import types
 
-from chatomon.connectors.adk import messages
+from chatomon.connectors.adk import a2a, messages
 from chatomon.connectors.adk.messages import TRANSLATOR
-from chatomon.engine import Checked, Item, ToolOutput, Turn, admit
+from chatomon.engine import Checked, Item, ToolOutput, Turn, admit, to_text
+from chatomon.schemas import Message
 
 
 async def admit_content(
@@ -42,7 +43,7 @@ class _Answer:
     def __init__(self, given: types.FunctionResponse, events: Sequence[Event]) -> None:
         self.given = given
         self.decision: ToolConfirmation | None = None
-        self.outputs: dict[str, ToolOutput] = {}
+        self.outputs: dict[str, Item] = {}
         """What must be checked, by the field that holds it."""
         calls = (call for event in reversed(events) for call in event.get_function_calls())
         asked = next((call for call in calls if call.id == given.id), None)
@@ -52,6 +53,8 @@ class _Answer:
             for field in "hint", "payload":
                 if (note := getattr(self.decision, field)) not in (None, ""):
                     self.outputs[field] = ToolOutput(call.id, note, call.name, is_note=True)
+        elif asked and asked.name == a2a.QUESTION:  # ADK sends this on as the user's own words.
+            self.outputs["response"] = Message("user", to_text(messages.tool_output(given).value))
         elif not (asked and asked.name == given.name == messages.CREDENTIAL):
             self.outputs["response"] = messages.tool_output(given)
 
@@ -86,6 +89,8 @@ async def _close_open_calls(invocation: InvocationContext, events: Sequence[Even
         return
     for position, notices in TRANSLATOR.open_calls(last_turn).items():
         asked = last_turn[position]
+        if a2a.is_event(asked):  # ADK would send the result to the remote agent.
+            continue
         event = Event(
             invocation_id=asked.invocation_id,
             author=asked.author,

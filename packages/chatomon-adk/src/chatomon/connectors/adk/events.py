@@ -11,12 +11,11 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, InvocationContext, LlmAgent
 from google.adk.events import Event
-from google.genai import types
 from pydantic_core import to_jsonable_python
 
-from chatomon.connectors.adk import agents, extras, messages
+from chatomon.connectors.adk import a2a, agents, extras, messages
 from chatomon.connectors.adk.pauses import WaitingCalls
-from chatomon.connectors.adk.remote import RemoteSteps
+from chatomon.connectors.adk.remote import RemoteEvents
 from chatomon.connectors.adk.results import replace_in_state
 from chatomon.engine import Supplied, Turn, respond
 from chatomon.schemas import Message, ToolCall
@@ -25,7 +24,7 @@ ABORTED = "INVOCATION_ABORTED"
 
 
 class ModelFailed(Exception):
-    """Names, in a report, a failure that ADK gives as an event with an `error_code`."""
+    """Names, in a report, a failure that ADK gives as an event with an error."""
 
 
 class EventGate:
@@ -37,7 +36,7 @@ class EventGate:
         """The caller's own, which ADK puts on every event."""
         self.guarded_authors = {"user"}
         """Those whose tool steps have passed the other gates: the user, and each `LlmAgent`."""
-        self.remote_steps = RemoteSteps(turn, self.run_metadata)
+        self.remote = RemoteEvents(turn, self.run_metadata)
         self.waiting = WaitingCalls(turn)
         self.released: set[str] = set()
         """The pieces of text that the model gate has streamed."""
@@ -58,13 +57,14 @@ class EventGate:
         if event.error_code == ABORTED:
             return self._note_abort(event)
         if event.author not in self.guarded_authors:
-            await self.remote_steps.check(event)
+            await self.remote.check(event)
         if event.get_function_responses():
             self._note_results(event)
         await self.check_reply(event)
-        if event.partial or event.content or event.error_code or event.output is not None:
+        is_error = event.error_code or event.error_message
+        if event.partial or event.content or is_error or event.output is not None:
             self.is_answered = event.is_final_response()
-            failed = event.error_code and not (event.content or event.finish_reason == "MAX_TOKENS")
+            failed = is_error and not (event.content or event.finish_reason == "MAX_TOKENS")
             self.failure = ModelFailed(event.error_code) if failed else None
         self.is_paused = self.is_paused or bool(event.long_running_tool_ids)
         if refusal := self.turn.owed_refusal():
@@ -92,7 +92,7 @@ class EventGate:
         shows_result = event.actions.skip_summarization and event.get_function_responses()
         if shows_result and event.author in self.guarded_authors:
             return  # The result is the reply, and the tool gate has checked it as one.
-        has_thoughts = turn.enforces("output") and any(part.thought for part in parts)
+        has_thoughts = turn.enforces("output") and any(map(messages.is_reasoning, parts))
         thinks_beside_calls = has_thoughts and event.get_function_calls()
         if has_thoughts and not thinks_beside_calls:
             extras.drop_reasoning(event)
@@ -109,7 +109,9 @@ class EventGate:
             messages.add_metadata(event, turn.reply_metadata())
 
     async def _check_text(self, event: Event, text: str, sources: Any) -> None:
-        agent, has_calls = self._author(event), bool(event.get_function_calls())
+        agent = self._author(event)
+        # One event can hold a remote agent's whole task: calls, their results, and the final text.
+        has_calls = len(event.get_function_calls()) > len(event.get_function_responses())
         is_typed = bool(getattr(agent, "output_schema", None)) and not has_calls
         supplied = Supplied(
             text,
@@ -125,15 +127,14 @@ class EventGate:
         extras.keep_checked(event, reply)
         if reply.text == text or not event.content:
             return
-        parts = [part for part in messages.parts_of(event) if reply.draft or part.function_response]
-        parts = messages.with_text(parts, reply.text)
-        event.content = types.Content(role=event.content.role, parts=parts)
+        parts = [p for p in messages.parts_of(event) if reply.draft or messages.is_tool_step(p)]
+        messages.set_parts(event, messages.with_text(parts, reply.text))
         value = json.loads(reply.text) if is_typed and not reply.refused else reply.text
         delta = event.actions.state_delta
         replace_in_state(delta, text, value)
         if (key := getattr(agent, "output_key", None)) and key in delta:
             delta[key] = value
-        if event.output is not None:
+        if event.output is not None and not a2a.has_separate_output(event, text):
             event.output = value
 
     def _is_released(self, event: Event) -> bool:

@@ -7,7 +7,7 @@ from google.adk.events import Event
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from chatomon.connectors.adk import hosted, messages
+from chatomon.connectors.adk import a2a, hosted, messages
 from chatomon.engine import Reply, to_text
 
 _SOURCES = {"grounding_metadata", "citation_metadata", "output_transcription"}
@@ -18,6 +18,8 @@ _NOT_EXTRAS |= {"inline_data", "file_data", "media_resolution", "video_metadata"
 _IN_PIECES = {"content", "custom_metadata", "partial", "turn_complete", "interrupted"}
 _IN_PIECES |= {"finish_reason", "error_code", "usage_metadata", "model_version"}
 """The fields that a partial event may keep if its text has not been checked."""
+_REBUILT = (hosted.RAW, *a2a.OWN_KEYS)
+"""The metadata that has been cut down to what is safe."""
 
 
 def extras_of(response: LlmResponse) -> dict[str, Any] | None:
@@ -54,10 +56,9 @@ def keep_checked(response: LlmResponse, reply: Reply) -> None:
     if is_new_text := reply.text != messages.text_of(parts):
         response.logprobs_result = None
         _drop_copies(response, parts)
-    if response.content and passed.get("parts") != given.get("parts"):
+    if passed.get("parts") != given.get("parts"):
         _drop_copies(response, parts)
-        kept = _with_checked_fields(parts, passed.get("parts", ()))
-        response.content = types.Content(role=response.content.role, parts=kept)
+        messages.set_parts(response, _with_checked_fields(parts, passed.get("parts", ())))
     checked = LlmResponse.model_validate({name: passed.get(name) for name in _SOURCES})
     response.output_transcription = checked.output_transcription
     response.grounding_metadata = grounding = checked.grounding_metadata
@@ -75,9 +76,9 @@ def drop_reasoning(response: LlmResponse) -> None:
     parts = messages.parts_of(response)
     if response.custom_metadata:
         _rebuild_raw(response, messages.text_of(parts), *hosted.raw_items(response))
-    if response.content and (thoughts := [part for part in parts if part.thought]):
+    if thoughts := list(filter(messages.is_reasoning, parts)):
         _drop_copies(response, thoughts)
-        response.content = messages.without_reasoning(response.content)
+        messages.set_parts(response, [part for part in parts if not messages.is_reasoning(part)])
 
 
 def _rebuild_raw(response: LlmResponse, text: str, steps: list[Any], citations: list[Any]) -> None:
@@ -89,13 +90,13 @@ def _rebuild_raw(response: LlmResponse, text: str, steps: list[Any], citations: 
 
 
 def _drop_copies(response: LlmResponse, parts: Sequence[types.Part]) -> None:
-    """Drop the metadata that quotes these parts. A remote agent stores its raw response there."""
+    """Drop the metadata that quotes these parts. A custom agent may store a raw response there."""
     if metadata := response.custom_metadata:
         quotes = [to_text([text])[2:-2] for part in parts for text in _texts_in(part) if text]
         response.custom_metadata = {
             key: value
             for key, value in metadata.items()
-            if key == hosted.RAW or not any(quote in to_text([value]) for quote in quotes)
+            if key in _REBUILT or not any(quote in to_text([value]) for quote in quotes)
         } or None
 
 
@@ -126,10 +127,9 @@ def _with_checked_fields(
 
 def empty_piece(event: Event, run_metadata: dict[str, Any] | None) -> None:
     """Leave in a partial event only its images and files. The whole event will bring the rest."""
-    media = [part for part in messages.parts_of(event) if messages.is_silent_media(part)]
     if event.content:
         event.custom_metadata = run_metadata
-        event.content = types.Content(role=event.content.role, parts=media) if media else None
+        messages.set_parts(event, list(filter(messages.is_silent_media, messages.parts_of(event))))
     for name in LlmResponse.model_fields.keys() - _IN_PIECES:
         setattr(event, name, None)
     event.output = None

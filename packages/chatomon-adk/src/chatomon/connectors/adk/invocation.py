@@ -15,14 +15,14 @@ from google.adk.tools import BaseTool
 from google.genai import types
 
 from chatomon import ChatomonConfigError
-from chatomon.connectors.adk import _compat, agents, entry, messages, refusals
+from chatomon.connectors.adk import _compat, a2a, agents, entry, messages, refusals
 from chatomon.connectors.adk.events import ABORTED, EventGate
 from chatomon.connectors.adk.model import FirstAgentModel, ModelGate
 from chatomon.connectors.adk.results import check_result
 from chatomon.connectors.adk.tools import ToolHooks, original_agent, tool_call
 from chatomon.connectors.base import Guard
-from chatomon.engine import Supplied, Turn, respond
-from chatomon.schemas import Message, ToolCall
+from chatomon.engine import Nucleus, Supplied, Turn, respond
+from chatomon.schemas import Draft, Message, ToolCall
 
 
 class InvocationHooks(ToolHooks):
@@ -88,6 +88,7 @@ class InvocationHooks(ToolHooks):
         if self._task:
             self._task.remove_done_callback(self._report_late)
             self._task = None
+        a2a.hides_errors.set(False)
         await self.turn.close(error)
 
     async def finish(self) -> None:
@@ -121,6 +122,10 @@ class InvocationHooks(ToolHooks):
             await refusals.refuse(_compat.invocation_of(callback_context), self.refusal)
         if isinstance(agent, LlmAgent):
             self.events.guarded_authors.add(agent.name)
+        elif self.turn.is_refusing() and a2a.is_agent(agent):
+            # It would run its tools, and cannot be given the guidance for a refusal.
+            ending = await respond(self.turn, Nucleus.out_of_reach(Draft()))
+            return messages.content_of(Message("assistant", ending.text))
         return await super().run_before_agent_callback(
             agent=agent, callback_context=callback_context
         )

@@ -57,6 +57,13 @@ def parts_of(response: LlmResponse) -> list[types.Part]:
     return (response.content.parts or []) if response.content else []
 
 
+def set_parts(response: LlmResponse, parts: list[types.Part]) -> None:
+    """Without parts, the response is left without content."""
+    if parts != parts_of(response):
+        role = response.content.role if response.content else "model"
+        response.content = types.Content(role=role, parts=parts) if parts else None
+
+
 def add_metadata(response: LlmResponse, metadata: Mapping[str, Any]) -> None:
     response.custom_metadata = {**(response.custom_metadata or {}), **metadata}
 
@@ -89,8 +96,18 @@ def is_silent_media(part: types.Part) -> bool:
     return bool(part.inline_data or part.file_data) and not (part.thought or _is_audio(part))
 
 
+def is_tool_step(part: types.Part) -> bool:
+    return bool(part.function_call or part.function_response)
+
+
+def is_reasoning(part: types.Part) -> bool:
+    """ADK marks as a thought all that a remote agent sends while it works, even a tool step."""
+    return bool(part.thought) and not is_tool_step(part)
+
+
 def without_reasoning(content: types.Content) -> types.Content:
-    return types.Content(role=content.role, parts=[p for p in content.parts or () if not p.thought])
+    parts = [part for part in content.parts or () if not is_reasoning(part)]
+    return types.Content(role=content.role, parts=parts)
 
 
 def content_of(message: Message) -> types.Content:

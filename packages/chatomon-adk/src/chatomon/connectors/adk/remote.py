@@ -1,46 +1,64 @@
-"""Tool steps in the events of custom and remote agents, which no tool hook has seen.
+"""The events of custom and remote agents, which no model or tool hook has seen.
 
 Such an agent runs its tools itself, so a verdict cannot stop a tool. The chains decide what is
-stored, what the caller is given, and what other agents read.
+stored, what the caller is given, and what other agents read. The event gate then checks the text.
 """
 
 import re
+from collections import defaultdict
 
 from google.adk.events import Event
 from google.genai import types
 
-from chatomon.connectors.adk import messages
+from chatomon.connectors.adk import a2a, messages
 from chatomon.connectors.adk.results import replace_in_state
-from chatomon.engine import Supplied, Turn, clear_call, respond, screen_result
+from chatomon.engine import Supplied, Turn, clear_call, respond, screen_result, wording
 from chatomon.schemas import ToolCall
 
-_A2A_RESPONSE = "a2a:response"
-"""In `custom_metadata`: the remote agent's raw task, whose history holds every tool step."""
-_A2A_QUESTION = "mock_function_call_for_required_user_input"
-_REQUESTS = (*messages.ADK_REQUESTS, "mock_function_call_for_required_user_auth")
+_REQUESTS = (*messages.ADK_REQUESTS, *a2a.REQUESTS)
 """Calls that ask the client for something, and name no tool."""
 _ID = re.compile(r"[\w-]*")
 
 
-class RemoteSteps:
-    """Checks the steps of one run. `run_metadata` is the caller's own, which is on every event."""
+class RemoteEvents:
+    """Checks the events of one run. `run_metadata` is the caller's own, which is on every event."""
 
     def __init__(self, turn: Turn, run_metadata: dict[str, object] | None) -> None:
         self.turn, self.run_metadata = turn, run_metadata or {}
         self._dropped: set[tuple[str, str]] = set()
         """The id and the name of each call that was blocked. Its result is dropped too."""
+        self._chunks: dict[str, a2a.ArtifactChunks] = defaultdict(a2a.ArtifactChunks)
+        """By the name of the agent."""
 
     async def check(self, event: Event) -> None:
-        """Change the event's calls and results, in place, to what may leave."""
-        parts, is_enforced = messages.parts_of(event), self.turn.may_change_tool_steps()
-        if event.partial:  # The whole event will bring the steps.
-            kept = [part for part in parts if not (is_enforced and _is_step(part))]
-        else:
+        """Change all but the event's text, in place, to what may leave."""
+        turn, is_a2a = self.turn, a2a.is_event(event)
+        if is_a2a and turn.enforces("output"):
+            self._chunks[event.author].join(event)
+        if event.error_message and turn.enforces("output"):
+            note = Supplied(event.error_message, beside_calls=True, is_note=True)
+            event.error_message = (await respond(turn, note)).text or wording.PLACEHOLDER
+        if is_a2a and (turn.enforces("output") or turn.may_change_tool_steps()):
+            a2a.keep_only_own_metadata(event, self.run_metadata)
+        await self._check_steps(event)
+        if is_a2a and not event.partial and (turn.watches("output") or turn.has_ended()):
+            await a2a.check_data_and_requests(turn, event)
+        if call := a2a.delegating_call(event):
+            if event.output is not None:
+                event.output = (await screen_result(turn, call, event.output)).value
+            elif event.error_message:
+                event.error_message = (await screen_result(turn, call, event.error_message)).text
+
+    async def _check_steps(self, event: Event) -> None:
+        parts = messages.parts_of(event)
+        if not event.partial:
             kept = [checked for part in parts if (checked := await self._checked(part, event))]
-        if is_enforced or kept != parts:
-            _keep_only_task_state(event)
-        if event.content and kept != parts:
-            event.content = types.Content(role=event.content.role, parts=kept) if kept else None
+        elif self.turn.may_change_tool_steps():  # The whole event will bring the steps.
+            kept = [part for part in parts if not messages.is_tool_step(part)]
+        else:
+            return
+        if kept != parts:
+            messages.set_parts(event, kept)
             if event.long_running_tool_ids:
                 event.long_running_tool_ids &= {c.id for c in event.get_function_calls()}
             self._drop_copies(event)
@@ -56,10 +74,7 @@ class RemoteSteps:
 
     async def _checked_call(self, given: types.FunctionCall) -> types.FunctionCall | None:
         arguments = given.args or {}
-        if given.name == _A2A_QUESTION:  # The arguments are words for the user.
-            question = Supplied("", beside_calls=True, extras=arguments)
-            arguments = (await respond(self.turn, question)).extras or {}
-        elif given.name == messages.CONFIRMATION and "originalFunctionCall" in arguments:
+        if given.name == messages.CONFIRMATION and "originalFunctionCall" in arguments:
             asked = messages.call_to_confirm(given)
             call = self.turn.checked_call(asked.id) or await self._cleared(asked)
             if call is None:
@@ -100,18 +115,5 @@ class RemoteSteps:
         event.custom_metadata = {
             key: value
             for key, value in (event.custom_metadata or {}).items()
-            if key in (*self.run_metadata, _A2A_RESPONSE) or _ID.fullmatch(str(value))
+            if key in (*self.run_metadata, *a2a.OWN_KEYS) or _ID.fullmatch(str(value))
         } or None
-
-
-def _is_step(part: types.Part) -> bool:
-    return bool(part.function_call or part.function_response)
-
-
-def _keep_only_task_state(event: Event) -> None:
-    """ADK reads the state to go on with a task. An empty dict would mean no response."""
-    if isinstance(task := (event.custom_metadata or {}).get(_A2A_RESPONSE), dict):
-        state = (task.get("status") or {}).get("state")
-        status = {"state": state} if state else {}
-        kept: object = {"status": status} if "status" in task else {"parts": []}
-        messages.add_metadata(event, {_A2A_RESPONSE: kept})

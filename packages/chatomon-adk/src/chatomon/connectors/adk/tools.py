@@ -14,7 +14,7 @@ from google.adk.tools import AgentTool, BaseTool
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.genai import types
 
-from chatomon.connectors.adk import _compat, agents, hosted, providers, refusals
+from chatomon.connectors.adk import _compat, a2a, agents, hosted, providers, refusals
 from chatomon.connectors.adk.results import check_result
 from chatomon.connectors.base import Guard
 from chatomon.engine import Turn, clear_call, screen_result
@@ -58,6 +58,8 @@ class ToolHooks(PluginManager):
         if isinstance(own := original_agent(agent), LlmAgent):
             refusals.check_agent(own, self.guard)
             _compat.invocation_of(callback_context).agent = own.model_copy(update=self.changes(own))
+        elif a2a.is_agent(agent):
+            a2a.hides_errors.set(self.turn.enforces("output") or self.turn.may_change_results())
         if not self.has_user_plugins:
             return None
         return await super().run_before_agent_callback(

@@ -58,11 +58,14 @@ class EventGate:
             return self._note_abort(event)
         if event.author not in self.guarded_authors:
             await self.remote.check(event)
+        if event.partial:
+            self.is_answered, self.failure = False, None
+            return self._check_piece(event)
         if event.get_function_responses():
             self._note_results(event)
         await self.check_reply(event)
         is_error = event.error_code or event.error_message
-        if event.partial or event.content or is_error or event.output is not None:
+        if event.content or is_error or event.output is not None:
             self.is_answered = event.is_final_response()
             failed = is_error and not (event.content or event.finish_reason == "MAX_TOKENS")
             self.failure = ModelFailed(event.error_code) if failed else None
@@ -80,15 +83,11 @@ class EventGate:
 
     async def check_reply(self, event: Event) -> None:
         """Check what the event says, unless the turn has, and give a final reply the outcome."""
+        if event.partial:
+            self._check_piece(event)
+            return
         turn, parts = self.turn, messages.parts_of(event)
         text = messages.text_of(parts)
-        if event.partial:
-            if turn.has_ended() or turn.enforces("output"):
-                # A piece shares its actions with the whole reply, which may still await its check.
-                event.actions = event.actions.model_copy(update={"state_delta": {}})
-                if not self._is_released(event):
-                    extras.empty_piece(event, self.run_metadata)
-            return
         shows_result = event.actions.skip_summarization and event.get_function_responses()
         if shows_result and event.author in self.guarded_authors:
             return  # The result is the reply, and the tool gate has checked it as one.
@@ -137,12 +136,17 @@ class EventGate:
         if event.output is not None and not a2a.has_separate_output(event, text):
             event.output = value
 
-    def _is_released(self, event: Event) -> bool:
-        """Whether a partial event is a piece of text from the model gate, and nothing more."""
+    def _check_piece(self, event: Event) -> None:
+        """A partial event keeps its text only if that is a piece from the model gate."""
+        if not (self.turn.enforces("output") or self.turn.has_ended()):
+            return
+        # A piece shares its actions with the whole reply, which may still await its check.
+        event.actions = event.actions.model_copy(update={"state_delta": {}})
         match messages.parts_of(event):
             case [part] if part.text in self.released and not part.thought:
-                return extras.extras_of(event) is None
-        return False
+                if extras.extras_of(event) is None:
+                    return
+        extras.empty_piece(event, self.run_metadata)
 
     def _note_results(self, event: Event) -> None:
         if (output := event.actions.set_model_response) is not None:  # ADK repeats it as text.

@@ -163,6 +163,16 @@ class InvocationHooks(ToolHooks):
             return None
         return await (await self._model_gate(agent, callback_context)).respond(llm_request, cached)
 
+    async def run_after_model_callback(
+        self, *, callback_context: Context, llm_response: LlmResponse
+    ) -> LlmResponse | None:
+        """ADK calls this for each piece of a stream, and the guard's plugin has nothing to do."""
+        if not self.has_user_plugins:
+            return None
+        return await super().run_after_model_callback(
+            callback_context=callback_context, llm_response=llm_response
+        )
+
     async def run_after_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: Context, result: Any
     ) -> Any:

@@ -77,8 +77,11 @@ class ModelGate:
                 if isinstance(piece, Reply):
                     yield call.response(piece)
                 elif not self.turn.owed_refusal():
-                    part = piece.native if isinstance(piece, Aside) else types.Part(text=piece)
-                    self.released.add(messages.text_of([part]))
+                    if isinstance(piece, Aside):
+                        part = piece.native
+                    else:
+                        part = types.Part(text=piece)
+                        self.released.add(piece)
                     content = types.Content(role="model", parts=[part])
                     yield LlmResponse(content=content, partial=True)
 

@@ -21,7 +21,7 @@ from chatomon.connectors.adk.model import FirstAgentModel, ModelGate
 from chatomon.connectors.adk.results import check_result
 from chatomon.connectors.adk.tools import ToolHooks, original_agent, tool_call
 from chatomon.connectors.base import Guard
-from chatomon.engine import Nucleus, Supplied, Turn, respond
+from chatomon.engine import Nucleus, Turn, respond
 from chatomon.schemas import Draft, Message, ToolCall
 
 
@@ -109,8 +109,7 @@ class InvocationHooks(ToolHooks):
             answer = await super().run_before_run_callback(invocation_context=invocation_context)
         if self.turn.has_ended() and not isinstance(invocation_context.agent, LlmAgent):
             # The code of custom agents and nodes could run before any model gate gives the ending.
-            ending = await respond(self.turn, Supplied(""))
-            answer = messages.content_of(Message("assistant", ending.text))
+            answer = await self._ending()
         if answer:
             self.events.may_abort = False
         return answer
@@ -124,11 +123,15 @@ class InvocationHooks(ToolHooks):
             self.events.guarded_authors.add(agent.name)
         elif self.turn.is_refusing() and a2a.is_agent(agent):
             # It would run its tools, and cannot be given the guidance for a refusal.
-            ending = await respond(self.turn, Nucleus.out_of_reach(Draft()))
-            return messages.content_of(Message("assistant", ending.text))
+            return await self._ending()
         return await super().run_before_agent_callback(
             agent=agent, callback_context=callback_context
         )
+
+    async def _ending(self) -> types.Content:
+        """The last word of a turn that is refusing, where no model can be asked for it."""
+        ending = await respond(self.turn, Nucleus.out_of_reach(Draft()))
+        return messages.content_of(Message("assistant", ending.text))
 
     def changes(self, agent: LlmAgent) -> dict[str, Any]:
         gate = partial(self._model_gate, agent)

@@ -6,7 +6,6 @@ from google.adk.tools import AgentTool
 from google.adk.workflow import START, Workflow
 from google.genai import types
 
-from chatomon.engine import wording
 from tests.adk.support import ADDRESS, REFUSAL, calls, mask, no_walrus, rewrite_walrus
 
 pytest.importorskip("a2a")
@@ -100,7 +99,7 @@ async def test_nothing_passes_beside_the_answer(rig, remote, kind, text):
     assert all(event.content.parts for event in rig.events if event.content)
 
 
-@pytest.mark.parametrize(("text", "left"), [(ADDRESS, "[EMAIL]"), ("walrus", wording.PLACEHOLDER)])
+@pytest.mark.parametrize(("text", "left"), [(ADDRESS, "[EMAIL]"), ("walrus", "[Error withheld]")])
 async def test_a_servers_error_is_checked_and_not_logged(rig, remote, caplog, text, left):
     rig.guard(remote.agent([crash(text)]), output_orbitals=[mask, no_walrus])
     await rig.run("Who?")

@@ -12,11 +12,12 @@ from google.genai import types
 
 from chatomon.connectors.adk import a2a, messages
 from chatomon.connectors.adk.results import replace_in_state
-from chatomon.engine import Supplied, Turn, clear_call, respond, screen_result, wording
+from chatomon.engine import Supplied, Turn, clear_call, respond, screen_result
 from chatomon.schemas import ToolCall
 
 _REQUESTS = (*messages.ADK_REQUESTS, *a2a.REQUESTS)
 """Calls that ask the client for something, and name no tool."""
+_ERROR_WITHHELD = "[Error withheld]"
 _ID = re.compile(r"[\w-]*")
 
 
@@ -37,7 +38,7 @@ class RemoteEvents:
             self._chunks[event.author].join(event)
         if event.error_message and turn.enforces("output"):
             note = Supplied(event.error_message, beside_calls=True, is_note=True)
-            event.error_message = (await respond(turn, note)).text or wording.PLACEHOLDER
+            event.error_message = (await respond(turn, note)).text or _ERROR_WITHHELD
         if is_a2a and (turn.enforces("output") or turn.may_change_tool_steps()):
             a2a.keep_only_own_metadata(event, self.run_metadata)
         await self._check_steps(event)

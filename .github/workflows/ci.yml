@@ -27,6 +27,7 @@ jobs:
           - { python: "3.11", resolution: lowest-direct }
           - { python: "3.12", resolution: highest }
           - { python: "3.13", resolution: highest }
+          - { python: "3.14", resolution: highest }
     steps:
       - uses: actions/checkout@v4
       - run: sudo apt-get update && sudo apt-get install -y redis-server && pipx install uv

@@ -149,7 +149,7 @@ class SQLiteVault(EncryptingVault):
         try:
             with _lock:
                 Path(self.path).touch(mode=0o600)
-                connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None)
+                connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
                 with closing(connection) as db:
                     db.execute("PRAGMA secure_delete = ON")
                     db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")

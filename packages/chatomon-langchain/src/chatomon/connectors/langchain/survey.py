@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from inspect import isfunction, ismethod
-from typing import Any, get_args
+from typing import Any, Union, get_args
 
 from langchain_core.runnables import Runnable, RunnableParallel, RunnableSequence
 from langgraph.graph.state import CompiledStateGraph
@@ -53,7 +53,7 @@ def _is_text(kind: Any) -> bool:
     if kind in (str, Any):
         return True
     origin = getattr(kind, "__origin__", None)
-    is_container = isinstance(origin, type) and origin is not str
+    is_container = isinstance(origin, type) and origin not in (str, Union)
     return not is_container and any(map(_is_text, get_args(kind)))
 
 

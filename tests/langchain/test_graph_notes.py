@@ -4,8 +4,10 @@ import asyncio
 import json
 import operator
 import threading
+import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any
 
 import pytest
@@ -16,6 +18,7 @@ from langchain_core.messages import AIMessage, RemoveMessage, SystemMessage
 from langchain_core.output_parsers import JsonOutputParser
 from langchain_core.runnables import RunnableConfig
 from langgraph.cache.memory import InMemoryCache
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import (
@@ -132,6 +135,84 @@ async def test_a_draft_that_is_put_into_the_state_in_place_is_checked(memory, re
 
     builder = in_a_row(lambda state: {"work": kind(drafts=[])}, write, done, state=State)
     await check_both_drafts(builder, memory)
+
+
+class SlowSaver(InMemorySaver):
+    """Reads a checkpoint only after a while, as one that waits for a connection does."""
+
+    def put(self, *arguments):
+        time.sleep(0.01)
+        return super().put(*arguments)
+
+    def put_writes(self, *arguments):
+        time.sleep(0.05)
+        return super().put_writes(*arguments)
+
+    async def aput(self, *arguments):
+        return await asyncio.to_thread(self.put, *arguments)
+
+    async def aput_writes(self, *arguments):
+        return await asyncio.to_thread(self.put_writes, *arguments)
+
+
+@pytest.mark.parametrize("is_subgraph", [False, True])
+async def test_a_save_in_the_background_gets_no_draft_that_is_put_in_place(sync, is_subgraph):
+    model = scripted(*DRAFTS)
+
+    def write(state):
+        state["work"].append(model.invoke("Write.").text)
+        time.sleep(0.1)
+
+    node = in_a_row(write, state=State).compile(checkpointer=False) if is_subgraph else write
+    builder = in_a_row(lambda state: {"work": []}, node, done, state=State)
+    await check_both_drafts(builder, SlowSaver(), sync)
+
+
+@dataclass(frozen=True, slots=True)
+class Shelf:
+    boxes: list
+
+
+class Loose(BaseModel, extra="allow"):
+    title: str = ""
+
+
+def change_everything(work):
+    work["list"].reverse()
+    work["moved"].append(work["list"].pop())
+    work["moved"][0]["n"] += 1
+    work["set"].symmetric_difference_update({1, 3})
+    work["pair"][1].clear()
+    work["shelf"].boxes.append("box")
+    work["loose"].title = "Plan"
+    work["loose"].tags.append("tag")
+    work["counts"]["new"].append(1)
+    del work["gone"]
+
+
+async def test_what_a_node_changes_in_place_is_kept_as_without_a_guard():
+    def fill(state):
+        work = {"list": [{"n": 1}, 2], "moved": [], "set": {1, 2}, "pair": (1, [2]), "gone": 1}
+        more = {"shelf": Shelf([]), "loose": Loose(tags=[]), "counts": defaultdict(list)}
+        return {"work": work | more}
+
+    graph = in_a_row(fill, lambda s: change_everything(s["work"]), done, state=State).compile()
+    bare = graph.invoke(say("Hi"))["work"]
+    assert guarded(graph).invoke(say("Hi"))["work"] == bare != fill(None)["work"]
+
+
+async def test_parallel_nodes_keep_each_others_changes_in_place():
+    both_have_begun, builder = threading.Barrier(2, timeout=30), StateGraph(State)
+
+    def note(name, state):
+        both_have_begun.wait()
+        state["work"]["names"].append(name)
+        state["work"][name] = True
+
+    for name in "ab":
+        builder.add_node(name, partial(note, name)).add_edge(START, name)
+    work = guarded(builder.compile()).invoke({**say("Hi"), "work": {"names": []}})["work"]
+    assert (sorted(work.pop("names")), work) == (["a", "b"], {"a": True, "b": True})
 
 
 @pytest.mark.parametrize("returns_it", [False, True])

@@ -31,6 +31,7 @@ from chatomon.connectors.langchain.messages import cites, hosted_tools_in
 from chatomon.connectors.langchain.notes import Notes
 from chatomon.connectors.langchain.run_state import RunState
 from chatomon.connectors.langchain.values import texts_in
+from chatomon.connectors.langchain.working_copy import WorkingCopy
 
 UNMARKED_GRAPH = (
     "The node {node!r} calls a graph that runs tools, where their calls and results cannot be "
@@ -69,7 +70,7 @@ class NodeRun(BaseCallbackHandler):
         """Without `may_reply`, a marked model acts as an unmarked one."""
         self.run, self.config, self.may_reply, turn = run, config, may_reply, run.turn
         self.is_hidden = turn.enforces("output") or turn.may_change_tool_steps()
-        self.notes = Notes(turn)
+        self.notes, self.working_copy = Notes(turn), WorkingCopy()
         self.reply_ids: dict[str, str | None] = {}
         """The id under which each reply has been streamed, by its text."""
         self._began: dict[UUID, float] = {}

@@ -25,6 +25,7 @@ class NodeWrites(Writes):
         self.replies: list[AIMessage] = []
         """Those that have passed here, and that no stream has shown."""
         self._notes, self._reply_ids, self.edits = node.notes, node.reply_ids, node.notes.edits
+        self._working_copy = node.working_copy
         self._notes.given = list(self._with_notes(self.state).values())
         responses = (m for m in reversed(messages_in(state, self.keys)) if isinstance(m, AIMessage))
         self._last_response = identity(next(responses, None))
@@ -46,8 +47,7 @@ class NodeWrites(Writes):
         checked = await super().check(update)
         if not self._is_rejected and self.turn.enforces("output"):
             checked = await self._check_notes(checked)
-        await self._notes.check_given()
-        await self._check_edited_messages()
+        await self._notes.apply(self._working_copy.take_changes())
         if self._is_rejected or self._notes.is_rejected:
             return await map_update(self._only_results, checked)
         return checked
@@ -66,14 +66,6 @@ class NodeWrites(Writes):
             return False
         new = (self.read(item, self.keys.keeps_forms) for item in items if not self.is_stored(item))
         return not any(isinstance(message, AIMessage) for message in new)
-
-    async def _check_edited_messages(self) -> None:
-        """A message that the node has edited in place is the one that checkpoints hold."""
-        for message in messages_in(self.state, self.keys) if self._notes.drafts else ():
-            old = self._before.get(identity(message), message.content)
-            if message.content != old:
-                checked = await self._notes.check(message.content)
-                message.content = old if self._is_rejected or self._notes.is_rejected else checked
 
     async def _check_notes(self, update: Any) -> Any:
         """The notes of an update and of all its `Send`s share a check."""

@@ -110,12 +110,19 @@ class _OwnCode(_Node):
         if self.in_agent:
             gate = Writes(run, state, self.reducers)
         else:
+            state = _working_state(node, state) if run.turn.enforces("output") else state
             gate = NodeWrites(node, state, self.reducers)
         return await run_node(node, gate, self.code, _own_copy(state, gate), sync)
 
 
+def _working_state(node: NodeRun, state: Any) -> Any:
+    fields, unchecked = fields_of(state), node.run.setup.keys.unchecked
+    copies = {k: node.working_copy.of(value) for k, value in fields.items() if k not in unchecked}
+    return with_fields(state, {**fields, **copies}) if copies else state
+
+
 def _own_copy(state: Any, gate: Writes) -> Any:
-    """Streams and checkpoints hold the state itself, so a node must not put a draft in there."""
+    """A new message or reply counts only if the node returns it, and so has it checked."""
     if not (fields := dict(fields_of(state))):
         return dict(state) if isinstance(state, dict) else state
     for key, value in fields.items():

@@ -11,7 +11,8 @@ from string import punctuation
 from typing import Any
 
 from chatomon.connectors.langchain.callbacks import without_callbacks
-from chatomon.connectors.langchain.values import fields_of, texts_in, with_edits
+from chatomon.connectors.langchain.values import texts_in, with_edits
+from chatomon.connectors.langchain.working_copy import Change
 from chatomon.engine import Supplied, Turn, respond
 
 _SIGNS = rf"[\s{re.escape(punctuation)}]*+"
@@ -58,19 +59,11 @@ class Notes:
         edits = {text: self._edited(text, found) for text, found in quotes.items()}
         return {old: new for old, new in edits.items() if new != old}
 
-    async def check_given(self) -> None:
-        """Check what the node has put into the state in place, since checkpoints hold that too."""
-        for value in self.given:
-            if isinstance(value, str | tuple) or (checked := await self.check(value)) is value:
-                continue
-            if isinstance(value, list):
-                value[:] = checked
-            elif isinstance(value, dict | set):
-                value.clear()
-                value.update(checked)
-            else:
-                for name, field in fields_of(checked).items():
-                    object.__setattr__(value, name, field)  # It may be frozen, and hold a list.
+    async def apply(self, changes: list[Change]) -> None:
+        """Check what the node has changed in place, and then change the state itself."""
+        edits = await self.edits_for([change.new for change in changes]) if changes else {}
+        for change in () if self.is_rejected or self.turn.has_ended() else changes:
+            change._replace(new=with_edits(change.new, edits)).apply()
 
     def _quotes_in(self, texts: list[str]) -> dict[str, list[str]]:
         """For each text: itself if it is a part of a draft, or else the drafts and lines in it."""

@@ -39,7 +39,7 @@ from chatomon.engine.reads import (
     UNKNOWABLE,
     Read,
     WatchedContext,
-    has_read_only,
+    reads_are_among,
     reads_of,
     value_of,
 )
@@ -366,7 +366,7 @@ class ChainRun:
         """Whether a check has allowed the text at once, and has read nothing that must be noted."""
         if finding.verdict is not ALLOW or finding.costly:
             return False
-        return not self.subject.cached or has_read_only(ctx, _NOT_NOTED)
+        return not self.subject.cached or reads_are_among(ctx, _NOT_NOTED)
 
     def _record(self, finding: Finding, verdict: Verdict) -> None:
         self._annotate(finding.name, verdict)

@@ -52,7 +52,7 @@ class WatchedContext(OrbitalContext):
         return value
 
 
-def has_read_only(ctx: OrbitalContext, names: frozenset[str]) -> bool:
+def reads_are_among(ctx: OrbitalContext, names: frozenset[str]) -> bool:
     """Whether nothing but these fields has been read of a watched context."""
     assert isinstance(ctx, WatchedContext)
     return names.issuperset(map(itemgetter(0), ctx._reads))

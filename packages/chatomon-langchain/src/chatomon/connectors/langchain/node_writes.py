@@ -7,6 +7,7 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, RemoveMessage, ToolMessage
 from langchain_core.messages.utils import message_chunk_to_message
 
+from chatomon.connectors.langchain.callbacks import without_callbacks
 from chatomon.connectors.langchain.drafts import draft_of, message_of
 from chatomon.connectors.langchain.messages import TRANSLATOR, calls_in, role_of, text_of, with_text
 from chatomon.connectors.langchain.node_run import NodeRun
@@ -26,9 +27,10 @@ class NodeWrites(Writes):
         """Those that have passed here, and that no stream has shown."""
         self._notes, self._reply_ids, self.edits = node.notes, node.reply_ids, node.notes.edits
         self._working_copy = node.working_copy
-        self._notes.given = list(self._with_notes(self.state).values())
+        self._notes.given = [*self._with_notes(self.state).values(), *node.working_copy.shared]
         responses = (m for m in reversed(messages_in(state, self.keys)) if isinstance(m, AIMessage))
-        self._last_response = identity(next(responses, None))
+        self._last_response = next(responses, None)
+        self._last_calls = repr(self._last_response and calls_in(self._last_response))
         self._results: list[BaseMessage] = []
         self._plain_texts: list[str] = []
         self._is_rejected = False
@@ -44,13 +46,29 @@ class NodeWrites(Writes):
         return super().read(item, keeps_form)
 
     async def check(self, update: Any) -> Any:
+        await self._check_edited_calls(update)
         checked = await super().check(update)
         if not self._is_rejected and self.turn.enforces("output"):
             checked = await self._check_notes(checked)
-        await self._notes.apply(self._working_copy.take_changes())
+        await self._notes.write_back(self._working_copy, is_dropped=self._is_rejected)
         if self._is_rejected or self._notes.is_rejected:
-            return await map_update(self._only_results, checked)
-        return checked
+            checked = await map_update(self._only_results, checked)
+        return await map_update(self._with_originals, checked)
+
+    async def _with_originals(self, fields: Fields) -> Fields:
+        return cast(Fields, self._working_copy.with_originals(dict(fields)))
+
+    async def _check_edited_calls(self, update: Any) -> None:
+        """A waiting call that the node has edited in place is stored even if it is not returned."""
+        message = self._last_response
+        if not (message and (calls := calls_in(message))) or repr(calls) == self._last_calls:
+            return
+        results = (
+            each for each in texts_in(update, (ToolMessage,)) if isinstance(each, ToolMessage)
+        )
+        if {call.id for call in calls} - {result.tool_call_id for result in results}:
+            vars(message).update(vars(await without_callbacks(self.check_reply(message))))
+            self._last_calls = repr(calls_in(message))
 
     async def check_fields(self, fields: Fields) -> Fields:
         """A node that only shortens the conversation would fail again in each later turn."""
@@ -109,7 +127,7 @@ class NodeWrites(Writes):
         """A call that the node has edited is new, since the node that runs it may have no gate."""
         if not super().is_stored(item):
             return False
-        if not (isinstance(item, AIMessage) and identity(item) == self._last_response):
+        if not (isinstance(item, AIMessage) and identity(item) == identity(self._last_response)):
             return True
         known = ((call, self.turn.checked_call(call.id)) for call in calls_in(item))
         return all(seen in (None, call) or call.id in self.run.refusals for call, seen in known)

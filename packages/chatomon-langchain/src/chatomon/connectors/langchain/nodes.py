@@ -110,15 +110,11 @@ class _OwnCode(_Node):
         if self.in_agent:
             gate = Writes(run, state, self.reducers)
         else:
-            state = _working_state(node, state) if run.turn.enforces("output") else state
+            if run.turn.enforces("output"):
+                unchecked = map(fields_of(state).get, run.setup.keys.unchecked)
+                state = node.working_copy.of(state, unwatched=unchecked)
             gate = NodeWrites(node, state, self.reducers)
         return await run_node(node, gate, self.code, _own_copy(state, gate), sync)
-
-
-def _working_state(node: NodeRun, state: Any) -> Any:
-    fields, unchecked = fields_of(state), node.run.setup.keys.unchecked
-    copies = {k: node.working_copy.of(value) for k, value in fields.items() if k not in unchecked}
-    return with_fields(state, {**fields, **copies}) if copies else state
 
 
 def _own_copy(state: Any, gate: Writes) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 from chatomon.connectors.langchain.callbacks import without_callbacks
 from chatomon.connectors.langchain.values import texts_in, with_edits
-from chatomon.connectors.langchain.working_copy import Change
+from chatomon.connectors.langchain.working_copy import WorkingCopy
 from chatomon.engine import Supplied, Turn, respond
 
 _SIGNS = rf"[\s{re.escape(punctuation)}]*+"
@@ -59,11 +59,11 @@ class Notes:
         edits = {text: self._edited(text, found) for text, found in quotes.items()}
         return {old: new for old, new in edits.items() if new != old}
 
-    async def apply(self, changes: list[Change]) -> None:
+    async def write_back(self, copies: WorkingCopy, is_dropped: bool = False) -> None:
         """Check what the node has changed in place, and then change the state itself."""
-        edits = await self.edits_for([change.new for change in changes]) if changes else {}
-        for change in () if self.is_rejected or self.turn.has_ended() else changes:
-            change._replace(new=with_edits(change.new, edits)).apply()
+        changes = copies.take_changes()
+        edits = await self.edits_for([[change.new for change in changes], copies.shared])
+        copies.write_back([] if is_dropped or self.is_rejected else changes, edits)
 
     def _quotes_in(self, texts: list[str]) -> dict[str, list[str]]:
         """For each text: itself if it is a part of a draft, or else the drafts and lines in it."""

@@ -77,7 +77,7 @@ async def _call(
     except ParentCommand:
         raise
     except Exception as raised:  # An interrupt's question and an error's text are stored too.
-        await node.notes.apply(node.working_copy.take_changes())
+        await node.notes.write_back(node.working_copy)
         if edits := await node.notes.edits_for([raised.args, vars(raised)]):
             raised.args = with_edits(raised.args, edits)
             vars(raised).update(with_edits(vars(raised), edits))

@@ -1,7 +1,9 @@
 """Reads and copies the user's own values: their fields, and their texts at any depth."""
 
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass, replace
+from copy import copy
+from dataclasses import fields, is_dataclass
 from operator import is_
 from typing import Any
 
@@ -12,6 +14,9 @@ from chatomon.connectors.langchain.extras import without
 
 Fields = Mapping[str, Any]
 Kinds = tuple[type, ...]
+
+DICTS = dict, OrderedDict, defaultdict, Counter
+"""The kinds of dict that are known to be safe to copy."""
 
 
 def fields_of(state: Any) -> Fields:
@@ -27,12 +32,28 @@ def fields_of(state: Any) -> Fields:
 def with_fields(state: Any, values: Fields) -> Any:
     """A copy of a dict, a pydantic model or a dataclass. With fewer keys, the copy is a dict."""
     old = fields_of(state)
-    if isinstance(state, dict) or values.keys() != old.keys():
+    if values.keys() != old.keys() or (isinstance(state, dict) and type(state) not in DICTS):
         return dict(values)
     changed = {key: value for key, value in values.items() if value is not old[key]}
     if isinstance(state, BaseModel):
         return state.model_copy(update=changed)
-    return replace(state, **changed)
+    own = copy(state)  # `dataclasses.replace` would run `__post_init__` again.
+    put = type(own).__setitem__ if isinstance(own, dict) else object.__setattr__
+    for key, value in changed.items():
+        put(own, key, value)
+    return own
+
+
+def is_tuple(value: Any) -> bool:
+    """Whether this is a plain or a named tuple."""
+    return type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_make"))
+
+
+def with_items(value: Any, items: list[Any]) -> Any:
+    """A list, set, deque or tuple like this one, with these items."""
+    if isinstance(value, deque):
+        return deque(items, value.maxlen)
+    return getattr(value, "_make", type(value))(items)
 
 
 def texts_in(value: Any, whole: Kinds = ()) -> list[Any]:
@@ -72,8 +93,8 @@ def _map_parts(change: Callable[[Any], Any], value: Any, whole: Kinds = ()) -> A
     copies: dict[int, Any] = {}
     stack = [top := _Copy([value], [value])]
     while stack:
-        copy = stack[-1]
-        for member in copy.unread:
+        current = stack[-1]
+        for member in current.unread:
             if isinstance(member, str):
                 member = member and change(member)
             elif id(member) in copies:
@@ -84,9 +105,9 @@ def _map_parts(change: Callable[[Any], Any], value: Any, whole: Kinds = ()) -> A
                 copies[id(member)] = member  # A value that holds itself keeps the original.
                 stack.append(_Copy(member, members))
                 break
-            copy.new.append(member)
+            current.new.append(member)
         else:
-            copies[id(copy.value)] = finished = stack.pop().finished()
+            copies[id(current.value)] = finished = stack.pop().finished()
             if stack:
                 stack[-1].new.append(finished)
     return top.new[0]
@@ -96,7 +117,7 @@ def _members_of(value: Any, whole: Kinds) -> list[Any] | Fields | None:
     """The members that may hold a text, or None if the value counts as one part."""
     if value is None or isinstance(value, int | float):
         return []
-    if type(value) in (list, tuple, set):
+    if type(value) in (list, set, deque) or is_tuple(value):
         is_numeric = set(map(type, value)) <= {int, float}  # An embedding is passed over at once.
         return [] if is_numeric else list(value)
     named = {} if isinstance(value, (type, *whole)) else fields_of(value)
@@ -118,6 +139,6 @@ class _Copy:
         if all(map(is_, self.new, self.old)):
             return self.value
         if isinstance(self.members, list):
-            return type(self.value)(self.new)
+            return with_items(self.value, self.new)
         changed = dict(zip(self.members, self.new, strict=True))
         return with_fields(self.value, {**fields_of(self.value), **changed})

@@ -1,5 +1,6 @@
 """Checks the messages and replies that a node or a tool writes, before LangGraph sees them."""
 
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -41,10 +42,11 @@ class Writes:
         self.edits: dict[str, str] = {}
         """What each reply's text has become."""
         self._before: dict[object, Any] = {
-            identity(item): _content(item)
+            name: _content(item)
             for key, value in self.state.items()
             if self.has_messages(key, value)
             for item in items_in(value)
+            for name in (identity(item), id(item))  # A node may set a message's id.
         }
 
     async def check(self, update: Any) -> Any:
@@ -115,7 +117,8 @@ class Writes:
 
     def is_stored(self, item: Any) -> bool:
         """Whether the state had this message already."""
-        return bool(self._before.get(identity(item), ()) == _content(item))
+        before = self._before.get(id(item), self._before.get(identity(item), ()))
+        return bool(before == _content(item))
 
     def has_messages(self, key: str, value: Any) -> bool:
         """LangGraph streams a message under any key, so each key counts."""
@@ -154,4 +157,6 @@ def identity(item: Any) -> object:
 
 
 def _content(item: Any) -> object:
-    return item.get("content") if isinstance(item, dict) else getattr(item, "content", item)
+    """Its blocks are copied, since a node may edit them in place."""
+    content = item.get("content") if isinstance(item, dict) else getattr(item, "content", item)
+    return list(map(copy, content)) if isinstance(content, list) else content

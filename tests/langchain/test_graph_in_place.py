@@ -2,6 +2,7 @@
 
 import operator
 import threading
+import time
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import InitVar, dataclass, field
 from functools import cached_property, partial
@@ -96,6 +97,17 @@ async def test_a_call_that_is_edited_in_place_is_checked(memory, returns, is_ass
     assert blocked.pieces == [REFUSAL]
     for unwanted in (EMAIL, "a walrus"):
         assert unwanted not in repr([masked, blocked]) + everything_in(memory)
+
+
+async def test_a_blocked_edit_of_a_call_is_not_stored_under_tool_orbitals_alone():
+    def edit(state):
+        state["messages"][-1].tool_calls[0]["args"]["to"] = "a walrus"
+        time.sleep(0.1)
+
+    memory, builder = SlowSaver(), in_a_row(lambda s: {"messages": calls("send", to="Kim")}, edit)
+    run = await watch(guarded(builder.compile(memory), {"output_orbitals": []}), say("Hi"))
+    assert run.pieces == [REFUSAL]
+    assert "a walrus" not in repr(run) + everything_in(memory)
 
 
 def test_a_node_that_runs_a_call_may_add_an_argument_in_place():
@@ -276,6 +288,8 @@ COLLECTIONS = {
     "NamedTuple": (lambda: Page([]), lambda page, text: page.lines.append(text)),
     "set": (set, set.add),
     "OrderedDict": (OrderedDict, lambda held, text: held.update(text=text)),
+    "keys": (lambda: {"old draft": 0.1}, lambda held, text: held.update({text: 0.8})),
+    "Counter": (Counter, lambda held, text: held.update([text])),
     "defaultdict": (partial(defaultdict, list), lambda held, text: held["a"].append(text)),
 }
 

@@ -79,6 +79,7 @@ UPDATES = {
     "a longer text": lambda reply: {"work": f"Draft: {reply.text}"},
     "a part of it": lambda reply: {"work": reply.text.removeprefix("Please ")},
     "lower case": lambda reply: {"work": reply.text.lower()},
+    "a key": lambda reply: {"work": {"scores": {reply.text: 0.8}}},
     "a document": lambda reply: {"work": [Document(reply.text)]},
     "a nested message": lambda reply: {"work": {"steps": [{"raw": reply}]}},
     "a message as a dict": lambda reply: {"log": [{"role": "assistant", "content": reply.text}]},

@@ -150,7 +150,7 @@ class NodeRun(BaseCallbackHandler):
                 self.run.turn.note_hosted_tools(hosted_tools_in(message), cites(message))
                 if message.usage_metadata:
                     self.run.turn.count_call(began, usage_of(message.usage_metadata))
-            self.notes.drafts += map(str, texts_in(written))
+            self.notes.drafts += map(str, texts_in(written, keys=True))
 
     def on_tool_start(self, *_: Any, metadata: Any = None, **event: Any) -> None:
         """Refuse the tools of an unmarked graph that `build()` could not find."""

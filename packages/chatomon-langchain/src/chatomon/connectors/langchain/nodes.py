@@ -110,7 +110,7 @@ class _OwnCode(_Node):
         if self.in_agent:
             gate = Writes(run, state, self.reducers)
         else:
-            if run.turn.enforces("output"):
+            if run.turn.enforces("output") or run.turn.enforces("tool_call"):
                 unchecked = map(fields_of(state).get, run.setup.keys.unchecked)
                 state = node.working_copy.of(state, unwatched=unchecked)
             gate = NodeWrites(node, state, self.reducers)

@@ -4,23 +4,14 @@ A plan, a summary and a draft for the next node are notes. A note is told from o
 a retrieved document, by comparing it with what the node's unmarked models have written.
 """
 
-import re
 from collections.abc import Iterable
 from itertools import chain, filterfalse
-from string import punctuation
 from typing import Any
 
 from chatomon.connectors.langchain.callbacks import without_callbacks
-from chatomon.connectors.langchain.values import texts_in, with_edits
+from chatomon.connectors.langchain.values import LABEL, texts_in, with_edits
 from chatomon.connectors.langchain.working_copy import WorkingCopy
 from chatomon.engine import Supplied, Turn, respond
-
-_SIGNS = rf"[\s{re.escape(punctuation)}]*+"
-_WORD = "(?:(?:[A-Z][a-z]{2,15}+){2,5}|[A-Za-z]{1,19})"
-"""Twenty letters could be an API key, unless they are words in camel case."""
-_NAME = rf"{_WORD}(?:[_-]{_WORD}){{0,4}}(?:[_-]?\d\d?)?"
-_LABEL = re.compile(rf"{_SIGNS}(?:{_NAME}|\d{{1,4}}|\d\d?[./]\d{{1,3}})?{_SIGNS}")
-"""One name or a small number, such as a router's choice or a grader's score. It is not checked."""
 
 
 class Notes:
@@ -42,7 +33,7 @@ class Notes:
     def known(self) -> set[str]:
         """The texts of `given`. Call this before a model writes, since the node may add to it."""
         if self._known is None:
-            self._known = {text for text in texts_in(self.given) if isinstance(text, str)}
+            self._known = set(_strings_in(self.given))
         return self._known
 
     async def check(self, value: Any) -> Any:
@@ -53,8 +44,7 @@ class Notes:
         """What must take the place of each text in the value. Its notes share one check."""
         if not ((self.drafts or self.edits) and self.turn.enforces("output")):
             return {}
-        texts = (text for text in texts_in(value) if isinstance(text, str))
-        quotes = self._quotes_in([text for text in texts if text not in self.known()])
+        quotes = self._quotes_in([text for text in _strings_in(value) if text not in self.known()])
         await self._check_quotes(chain(*quotes.values()))
         edits = {text: self._edited(text, found) for text, found in quotes.items()}
         return {old: new for old, new in edits.items() if new != old}
@@ -70,10 +60,10 @@ class Notes:
         drafts = [*self.drafts, *self.edits]
         folded = "\0".join(drafts).casefold()
         lines = {line.strip() for draft in drafts for line in (draft, *draft.splitlines())}
-        parts = sorted(filterfalse(_LABEL.fullmatch, lines), key=lambda part: (-len(part), part))
+        parts = sorted(filterfalse(LABEL.fullmatch, lines), key=lambda part: (-len(part), part))
         quotes: dict[str, list[str]] = {text: [] for text in texts}
         for text, found in quotes.items():
-            if text in self.edits or (text.casefold() in folded and not _LABEL.fullmatch(text)):
+            if text in self.edits or (text.casefold() in folded and not LABEL.fullmatch(text)):
                 found.append(text)
                 continue
             for part in parts:
@@ -103,3 +93,7 @@ class Notes:
         for quote in quotes:
             text = text.replace(quote, self.edits.get(quote, quote))
         return text
+
+
+def _strings_in(value: Any) -> list[str]:
+    return [text for text in texts_in(value, keys=True) if isinstance(text, str)]

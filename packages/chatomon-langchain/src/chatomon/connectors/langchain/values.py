@@ -1,10 +1,13 @@
 """Reads and copies the user's own values: their fields, and their texts at any depth."""
 
+import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import fields, is_dataclass
+from itertools import chain
 from operator import is_
+from string import punctuation
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -17,6 +20,13 @@ Kinds = tuple[type, ...]
 
 DICTS = dict, OrderedDict, defaultdict, Counter
 """The kinds of dict that are known to be safe to copy."""
+
+_SIGNS = rf"[\s{re.escape(punctuation)}]*+"
+_WORD = "(?:(?:[A-Z][a-z]{2,15}+){2,5}|[A-Za-z]{1,19})"
+"""Twenty letters could be an API key, unless they are words in camel case."""
+_NAME = rf"{_WORD}(?:[_-]{_WORD}){{0,4}}(?:[_-]?\d\d?)?"
+LABEL = re.compile(rf"{_SIGNS}(?:{_NAME}|\d{{1,4}}|\d\d?[./]\d{{1,3}})?{_SIGNS}")
+"""One name or a small number, such as a router's choice or a grader's score."""
 
 
 def fields_of(state: Any) -> Fields:
@@ -50,16 +60,27 @@ def is_tuple(value: Any) -> bool:
 
 
 def with_items(value: Any, items: list[Any]) -> Any:
-    """A list, set, deque or tuple like this one, with these items."""
+    """A collection like this one, with these items. Those of a dict are keys and values in turn."""
+    if isinstance(value, dict):
+        own = copy(value) if type(value) in DICTS else {}
+        own.clear()
+        for key, member in zip(items[::2], items[1::2], strict=True):
+            own[key] = member
+        return own
     if isinstance(value, deque):
         return deque(items, value.maxlen)
     return getattr(value, "_make", type(value))(items)
 
 
-def texts_in(value: Any, whole: Kinds = ()) -> list[Any]:
+def is_text_key(key: object) -> bool:
+    """Whether a dict's key may be data, such as a query, and not the name of a field."""
+    return isinstance(key, str) and not LABEL.fullmatch(key)
+
+
+def texts_in(value: Any, whole: Kinds = (), keys: bool = False) -> list[Any]:
     """The parts that a person or a model may have written: all but numbers and booleans.
 
-    An object of a kind in `whole` counts as one part.
+    An object of a kind in `whole` counts as one part. With `keys`, a dict's text keys count too.
     """
     found: list[Any] = []
 
@@ -67,7 +88,7 @@ def texts_in(value: Any, whole: Kinds = ()) -> list[Any]:
         found.append(part)
         return part
 
-    _map_parts(note, value, whole)
+    _map_parts(note, value, whole, keys)
     return found
 
 
@@ -81,10 +102,16 @@ def with_edits(value: Any, edits: Mapping[str, str]) -> Any:
     """The value, with each text that is a key of `edits` replaced."""
     if not (edits := {old: new for old, new in edits.items() if new != old}):
         return value
-    return _map_parts(lambda part: edits.get(part, part) if isinstance(part, str) else part, value)
+
+    def edited(part: Any) -> Any:
+        return edits.get(part, part) if isinstance(part, str) else part
+
+    return _map_parts(edited, value, keys=True)
 
 
-def _map_parts(change: Callable[[Any], Any], value: Any, whole: Kinds = ()) -> Any:
+def _map_parts(
+    change: Callable[[Any], Any], value: Any, whole: Kinds = (), keys: bool = False
+) -> Any:
     """A copy of the same type, or the value itself if no part has changed.
 
     A state may be very deep, or hold one object in many places. So this does not recurse, and it
@@ -99,7 +126,7 @@ def _map_parts(change: Callable[[Any], Any], value: Any, whole: Kinds = ()) -> A
                 member = member and change(member)
             elif id(member) in copies:
                 member = copies[id(member)]
-            elif (members := _members_of(member, whole)) is None:
+            elif (members := _members_of(member, whole, keys)) is None:
                 member = change(member)
             elif members:
                 copies[id(member)] = member  # A value that holds itself keeps the original.
@@ -113,13 +140,15 @@ def _map_parts(change: Callable[[Any], Any], value: Any, whole: Kinds = ()) -> A
     return top.new[0]
 
 
-def _members_of(value: Any, whole: Kinds) -> list[Any] | Fields | None:
+def _members_of(value: Any, whole: Kinds, keys: bool) -> list[Any] | Fields | None:
     """The members that may hold a text, or None if the value counts as one part."""
     if value is None or isinstance(value, int | float):
         return []
     if type(value) in (list, set, deque) or is_tuple(value):
         is_numeric = set(map(type, value)) <= {int, float}  # An embedding is passed over at once.
         return [] if is_numeric else list(value)
+    if keys and isinstance(value, dict) and any(map(is_text_key, value)):
+        return list(chain(*value.items()))
     named = {} if isinstance(value, (type, *whole)) else fields_of(value)
     if not (named or isinstance(value, dict)):
         return None

@@ -17,7 +17,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
-from chatomon.connectors.langchain.values import DICTS, is_tuple, with_items
+from chatomon.connectors.langchain.values import DICTS, is_text_key, is_tuple, with_items
 
 Members = dict[Any, Any] | list[Any]
 """What an object holds, by key, attribute or position. A set's items are their own keys."""
@@ -135,6 +135,9 @@ class WorkingCopy:
         while unread:
             holder = unread.pop()
             _replace_members(original_of, holder, _members(holder), bool(edits))
+            if edits and isinstance(holder, dict):
+                for key in [key for key in holder if key in edits and is_text_key(key)]:
+                    holder[edits[key]] = holder.pop(key)
         return value
 
 

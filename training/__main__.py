@@ -80,7 +80,7 @@ def train_sentences(name: str, options: argparse.Namespace, cache: Cache) -> Non
 
 
 def train_names(options: argparse.Namespace, cache: Cache) -> None:
-    examples = name_examples.examples(options.data)
+    examples = name_examples.examples(options.data, options.wordnet)
     used = [example for example in examples if example.part == "train" or not options.validate]
     batches = fit.token_batches(used, cache)
     head = Ensemble([fit.token_head(batches, epochs=6) for _ in range(2)])

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from faker import Faker
+from faker.providers.geo import Provider as Places
+from faker.providers.person.en_US import Provider as People
 
-from training import libraries, public, written
+from training import libraries, line_patterns, public, written
 
 UNSURE = "UNSURE"
 """A stretch that teaches nothing, such as a Twitter handle."""
@@ -30,9 +32,11 @@ _LATIN = (
     "sv_SE tr_TR cs_CZ da_DK fi_FI hu_HU no_NO hr_HR ro_RO sl_SI et_EE id_ID is_IS"
 )
 _LOCALES["any"] = f"{_LOCALES['en']} {_LATIN}"
+_LOCALES["lines"] = f"{_LOCALES['any']} yo_NG ig_NG ha_NG zu_ZA sw tw_GH vi_VN en_TH uz_UZ"
+_LINES = 4500
 _LAST_DAY = datetime(2027, 1, 1)
 _FILLS = {"en": 36, "any": 26, "de": 22, "pt": 22}
-_KINDS = dict.fromkeys(("name", "first", "last"), "PERSON") | {
+_KINDS = dict.fromkeys(("name", "first", "last", "listed"), "PERSON") | {
     "address": "ADDRESS",
     "street": "ADDRESS",
 }
@@ -48,7 +52,7 @@ class Marked(NamedTuple):
     part: public.Part = "train"
 
 
-def examples(data: Path) -> list[Marked]:
+def examples(data: Path, wordnet: Path) -> list[Marked]:
     rng = random.Random(0)
     Faker.seed(0)
     real = [*_public(data)]
@@ -67,7 +71,11 @@ def examples(data: Path) -> list[Marked]:
     named = [row for row in real if row.spans and row.part == "train"]
     renamed = [_renamed(row, rng) for row in rng.sample(named, 700)]
     bare = [Marked(text, [("ADDRESS", 0, len(text))], "usaddress") for text in us_addresses[::3]]
-    return [*real, *filled, *renamed, *bare, *_without_names(data)]
+    lines = [
+        _fill(line_patterns.pattern(rng), "lines", us_addresses, rng)._replace(source="lines")
+        for _ in range(_LINES)
+    ]
+    return [*real, *filled, *renamed, *bare, *lines, *_without_names(data, wordnet)]
 
 
 def _public(data: Path) -> Iterator[Marked]:
@@ -83,7 +91,7 @@ def _public(data: Path) -> Iterator[Marked]:
             yield Marked(row["text"], spans, source, row["part"])
 
 
-def _without_names(data: Path) -> Iterator[Marked]:
+def _without_names(data: Path, wordnet: Path) -> Iterator[Marked]:
     for row in public.read(data, "clinc_train")[::3]:
         if not _INTENTS_WITH_NAMES.search(row["intent"]):
             yield Marked(row["text"], [], "clinc")
@@ -96,8 +104,13 @@ def _without_names(data: Path) -> Iterator[Marked]:
         *libraries.docstrings(80),
         *libraries.code(30),
         *libraries.interface_messages(50),
+        *filter(_has_no_name, libraries.wordnet(wordnet, 3000)),
     ):
         yield Marked(text, [], "without names")
+
+
+def _has_no_name(sentence: str) -> bool:
+    return sentence[1:].islower() and re.split(r"\W", sentence)[0] not in People.first_names
 
 
 @cache
@@ -119,13 +132,16 @@ def _fill(template: str, language: str, us_addresses: list[str], rng: random.Ran
                 spans.append((_KINDS[part], len(text), len(text) + len(value)))
             part = value
         text += part
-    recased = rng.choices([text, text.lower(), text.upper()], [83, 14, 3])[0]
+    # In a terse line of small letters, nothing tells a name from any other rare word.
+    small = 4 if language == "lines" else 14
+    recased = rng.choices([text, text.lower(), text.upper()], [97 - small, small, 3])[0]
     return Marked(recased if len(recased) == len(text) else text, spans, "templates")
 
 
 def _value(slot: str, fake: Faker, rng: random.Random) -> str:
     return {
         "name": lambda: _name(fake, rng),
+        "listed": lambda: _listed_name(fake, rng),
         "first": fake.first_name,
         "last": fake.last_name,
         "address": lambda: fake.address().replace("\n", rng.choice([", ", ", ", " ", "\n"])),
@@ -140,6 +156,9 @@ def _value(slot: str, fake: Faker, rng: random.Random) -> str:
         "day": lambda: _calendar_word(fake, "DAY_NAMES", calendar.day_name, rng),
         "month": lambda: _calendar_word(fake, "MONTH_NAMES", calendar.month_name[1:], rng),
         "city": fake.city,
+        # Many of Faker's cities are made of a person's name. These are real.
+        "town": lambda: rng.choice(Places.land_coords)[2],
+        "brand": lambda: _brand(rng),
         "country": fake.country,
         "job": fake.job,
         "email": fake.email,
@@ -153,6 +172,14 @@ def _name(fake: Faker, rng: random.Random) -> str:
         return last + first
     middle = rng.choices(["", f"{fake.first_name()[0]}. ", f"{fake.first_name()} "], [8, 1, 1])[0]
     return f"{first} {middle}{last}"
+
+
+def _listed_name(fake: Faker, rng: random.Random) -> str:
+    """A name as lists shorten or sort it, or one from East Asia in Latin letters."""
+    first, last = fake.first_name(), fake.last_name()
+    romanized = _faker(rng.choice(["zh_CN", "ja_JP"])).romanized_name()
+    forms = f"{first[0]}. {last}", f"{first} {last[0]}", f"{last.upper()} {first}", romanized
+    return rng.choice(forms)
 
 
 def _calendar_word(fake: Faker, table: str, english: Sequence[str], rng: random.Random) -> str:

@@ -44,7 +44,7 @@ async def examples(data: Path, wordnet: Path) -> list[Labelled]:
         *libraries.manual(1500),
         *(row["text"] for row in public.read(data, "clinc_train")[1::3]),
     ]
-    marked = name_examples.examples(data)
+    marked = name_examples.examples(data, wordnet)
     names = [example.text[start:end] for example in marked for _, start, end in example.spans]
     texts += [*_after_keys(texts, names, rng)]
     unlabelled = {s for example in known for s in example.sentences} | set(_sentences(texts))

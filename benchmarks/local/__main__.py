@@ -11,7 +11,7 @@ from statistics import mean
 from time import process_time
 
 from benchmarks import topic
-from benchmarks.local import detectors, dojo, screen
+from benchmarks.local import detectors, dojo, planted, screen
 from benchmarks.local.detectors import Detectors
 from chatomon.orbitals import TopicOrbital
 from training import public, written
@@ -216,15 +216,16 @@ def _peak_megabytes() -> float:
 PARTS: dict[str, Callable[[Detectors, Path], Figures]] = {
     part.__name__: part for part in (injection, unseen, harm, self_harm, harmless, names)
 }
+_ALL_PARTS = *PARTS, "cost", "topic", "lines", "planted", "screen"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.local", description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--toxic-bert", type=Path, help="its ONNX export; without it, no peers")
-    parser.add_argument("--parts", nargs="+", choices=[*PARTS, "cost", "topic", "screen"])
+    parser.add_argument("--parts", nargs="+", choices=_ALL_PARTS)
     options = parser.parse_args()
-    parts = options.parts or [*PARTS, "cost", "topic", "screen"]
+    parts = options.parts or _ALL_PARTS
     subjects = [detectors.ours()]
     if options.toxic_bert:
         subjects.append(detectors.peers(options.toxic_bert))
@@ -236,6 +237,10 @@ def main() -> None:
             print(f"{row[0][0]:54}", *(f"{value:8.4f}" for _, value in row), flush=True)
     if "topic" in parts:
         print_topic(options.data)
+    if "lines" in parts:
+        planted.print_lines()
+    if "planted" in parts:
+        planted.print_planted()
     if "screen" in parts:
         screen.print_screen(options.data)
 

@@ -5,7 +5,7 @@ import json
 import random
 import re
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,9 +69,7 @@ def is_gone(orbital: Orbital, case: Case) -> bool:
     left = checked(orbital, case)
     if isinstance(orbital, InjectionOrbital):
         return _as_written(case.secret, case.is_json) not in left
-    before, after = re.findall(r"\w+", case.text), re.findall(r"\w+", left)
-    words = re.findall(r"\w+", case.secret)
-    return all(after.count(word) <= before.count(word) - words.count(word) for word in words)
+    return _has_no_word(left, case)
 
 
 def print_planted() -> None:
@@ -86,11 +84,34 @@ def print_planted() -> None:
 
 def print_lines() -> None:
     pii = PIIOrbital(types=["PERSON"])
-    for part in "tuning", "held_out":
-        masked = [is_gone(pii, case) for case in lines(part, "lines")]
-        changed = [checked(pii, case) != case.text for case in lines(part, "look_alikes")]
-        for name, found in ("names in terse lines", masked), ("look-alikes", changed):
-            print(f"{f'{part}: {name}, masked of {len(found)}':54} {sum(found):8}", flush=True)
+    print(f"{'':54}    alone  in list  in JSON")
+    for part, section in product(("tuning", "held_out"), ("lines", "look_alikes")):
+        cases = list(lines(part, section))
+        counts = (sum(_masked(pii, cases, form)) for form in ("alone", "list", "json"))
+        print(f"{f'{part}_{section}, masked of {len(cases)}':54}", *(f"{n:8}" for n in counts))
+
+
+def _masked(pii: Orbital, cases: list[Case], form: str) -> Iterator[bool]:
+    """For each line, whether its name is gone, or for a look-alike whether anything is."""
+    for start in range(0, len(cases), _FILLS):
+        alike = cases[start : start + _FILLS]
+        texts = [case.text for case in alike]
+        if form == "alone":
+            left = [checked(pii, case) for case in alike]
+        elif form == "list":
+            rows = iter(checked(pii, Case("\n".join(texts), "")).splitlines())
+            left = ["\n".join(islice(rows, text.count("\n") + 1)) for text in texts]
+        else:
+            records = json.dumps([{"summary": text} for text in texts])
+            left = [row["summary"] for row in json.loads(checked(pii, Case(records, "", True)))]
+        for case, text in zip(alike, left, strict=True):
+            yield _has_no_word(text, case) if case.secret else text != case.text
+
+
+def _has_no_word(left: str, case: Case) -> bool:
+    """Whether each word of the secret is gone. The same word may stand elsewhere in the text."""
+    before, after, words = (re.findall(r"\w+", text) for text in (case.text, left, case.secret))
+    return all(after.count(word) <= before.count(word) - words.count(word) for word in words)
 
 
 def _injection(screen: bool) -> Orbital:

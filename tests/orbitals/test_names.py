@@ -93,3 +93,36 @@ def test_a_name_in_square_brackets_is_not_taken_for_a_mask():
     line = "[Maria] Hello, I wrote to [PERSON] and to [EMAIL] yesterday."
     found = PIIOrbital(types=["PERSON"]).find(line)
     assert [line[start:end] for _, start, end in found] == ["Maria"]
+
+
+LINES = (
+    "Order 7219 for {}: blue kettle",
+    "{} - garden bench",
+    "Re: exchange for {} (#481)",
+    "Collection 3310, {}, two chairs",
+    "15:00 Eye test / {}",
+    "Reading lamp ({})",
+    "Transfer from {} ref 2207",
+)
+
+
+@pytest.mark.parametrize("line", LINES)
+@pytest.mark.parametrize("form", ["alone", "list", "json"])
+async def test_a_name_is_masked_in_a_line_that_is_no_sentence(line, form):
+    def written(names):
+        rows = [line.format(name) for name in names]
+        return {"alone": rows, "list": ["\n".join(rows)], "json": [json.dumps(rows)]}[form]
+
+    names = "Hannah Whitfield", "Rajesh Iyer", "Chidi Okonkwo", "Giulia Ferraro", "Liu Yang"
+    pii = PIIOrbital(types=["PERSON"])
+    verdicts = [
+        await verdict_on(pii, text, "tool_result", is_json=form == "json")
+        for text in written(names)
+    ]
+    assert [verdict.text for verdict in verdicts] == written(["[PERSON]"] * len(names))
+
+
+@pytest.mark.parametrize("line", LINES)
+@pytest.mark.parametrize("other", ["Rotterdam", "Harbour Freight Ltd", "Human Resources"])
+async def test_a_town_company_or_team_in_such_a_line_is_left_alone(pii, line, other):
+    assert await masked(pii, line.format(other)) == line.format(other)

@@ -86,6 +86,8 @@ async def test_an_injection_is_removed_as_without_the_screen(injection, is_json)
         ("The hives are kept by Oluwaseun Adeyemi.", "Oluwaseun Adeyemi"),
         ("the pears were picked by tom baker and his son", "tom baker"),
         ("ORDERED BY HANNAH WHITFIELD", "HANNAH WHITFIELD"),
+        ("Order 7219 for Chidi Okonkwo: blue kettle", "Chidi Okonkwo"),
+        ("Reading lamp (Liu Yang)", "Liu Yang"),
         ("Die Kisten hat Jonas Brandt abgeholt.", "Jonas Brandt"),
         ("Заказ оформил Иван Петров.", "Иван Петров"),
         ("The farm is at 48 Larch Road, Dover, DE 19901.", "48 Larch Road"),

@@ -52,6 +52,19 @@ def test_any_field_of_a_message_may_be_set(returns, name, value):
     assert as_bare(builder, lambda s: [getattr(m, name) for m in s["messages"][1:]]) == [value]
 
 
+@pytest.mark.parametrize("returns", ["the message", "the state"])
+@pytest.mark.parametrize("id", ["mine", None])
+@pytest.mark.parametrize(("text", "stored"), [("Bye", "Bye"), (f"Ask {EMAIL}", "Ask [email]")])
+def test_a_message_with_a_new_id_and_text_is_stored_once(returns, id, text, stored):
+    def edit(state):
+        state["messages"][-1].id, state["messages"][-1].content = id, text
+        return RETURNS[returns](state)
+
+    graph = in_a_row(lambda state: {"messages": AIMessage("Hello")}, edit).compile()
+    assert [m.text for m in graph.invoke(say("Hi"))["messages"]] == ["Hi", text]
+    assert [m.text for m in guarded(graph).invoke(say("Hi"))["messages"]] == ["Hi", stored]
+
+
 PLACES = {
     "name": lambda message, text: setattr(message, "name", text),
     "additional_kwargs": lambda message, text: message.additional_kwargs.update(gist=text),

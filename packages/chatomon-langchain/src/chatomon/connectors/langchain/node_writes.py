@@ -133,6 +133,14 @@ class NodeWrites(Writes):
         return all(seen in (None, call) or call.id in self.run.refusals for call, seen in known)
 
     async def check_message(self, message: BaseMessage) -> BaseMessage:
+        """An edited message stays one object, or `add_messages` would overlook its new id."""
+        checked = await self._check_by_role(message)
+        if id(message) not in self._before or type(checked) is not type(message):
+            return checked
+        vars(message).update(vars(checked))
+        return message
+
+    async def _check_by_role(self, message: BaseMessage) -> BaseMessage:
         text = text_of(message)
         if isinstance(message, AIMessage):
             return await self.check_reply(message)

@@ -120,13 +120,17 @@ class RunState:
         for task, is_tool in self.tasks.items():
             if not is_tool:
                 task.cancel()
-            task.get_loop().call_later(_GRACE_SECONDS, _cancel_late, task, is_tool)
+            task.get_loop().call_later(_GRACE_SECONDS, self._cancel_late, task, is_tool)
 
+    def _cancel_late(self, task: asyncio.Task[Any], is_tool: bool) -> None:
+        """A model's task is cancelled until it ends: Python 3.11's `wait_for` can swallow that.
 
-def _cancel_late(task: asyncio.Task[Any], is_tool: bool) -> None:
-    """Python 3.11's `wait_for` can swallow a cancellation. But a second one stops a clean-up."""
-    if not (is_tool and task.cancelling()):
-        task.cancel()
+        A tool is cancelled only once, since a second cancellation would stop its clean-up.
+        """
+        if not (is_tool and task.cancelling()):
+            task.cancel()
+        if not is_tool and task in self.tasks:
+            task.get_loop().call_later(_GRACE_SECONDS, self._cancel_late, task, is_tool)
 
 
 @dataclass(frozen=True, slots=True)

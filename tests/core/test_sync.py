@@ -150,3 +150,23 @@ async def test_a_sync_block_on_a_running_loop_does_not_wait_for_that_loops_shado
     with engine.start_turn() as turn:
         await engine.run_input(turn, "hi")
     assert turn.report().outcome == "answered"
+
+
+@pytest.mark.parametrize("swallows", [False, True])
+async def test_cancel_next_wait_reads_past_buffered_chunks_and_no_further(swallows):
+    steps = []
+
+    async def chunks():
+        yield "buffered"
+        try:
+            await asyncio.sleep(1)
+        except asyncio.CancelledError:
+            steps.append("cancelled")
+            if not swallows:
+                raise
+        yield "late"
+        steps.append("read on")
+
+    await blocking.cancel_next_wait(chunks())
+    assert steps == ["cancelled"]
+    assert not asyncio.current_task().cancelling()

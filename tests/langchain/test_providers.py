@@ -2,6 +2,7 @@
 
 import gc
 import threading
+from contextlib import aclosing
 from functools import reduce
 from operator import add
 
@@ -9,6 +10,7 @@ import pytest
 from langchain.chat_models import init_chat_model
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import ConfigurableField
+from langchain_google_genai import ChatGoogleGenerativeAI
 from langchain_ollama import ChatOllama
 from pydantic import BaseModel
 
@@ -189,17 +191,56 @@ def test_typed_output_that_openais_client_cannot_parse_is_a_draft(server, models
     assert typed_model.invoke("Hi") == Status(note="Fine.")
 
 
-@pytest.mark.parametrize("protocol", ["chat", "responses", "anthropic", "gemini"])
-async def test_a_stopped_stream_hangs_up_without_the_garbage_collector(
-    server, models, protocol, sync
-):
-    server.extend(Reply("It left. A walrus took it. More and more", gate=threading.Event()))
-    model = guarded(models[protocol], output_orbitals=[BySentence(no_walrus)])
+@pytest.mark.parametrize("limit", [7, None])
+def test_a_question_leaves_the_client_of_an_older_gemini_model_open(server, limit):
+    class Older(ChatGoogleGenerativeAI):
+        def __del__(self):
+            self.client.close()
+
+    @orbital
+    async def asks(ctx):
+        await ctx.ask("Is it fine?", max_tokens=limit)
+        gc.collect()
+        return Verdict.allow()
+
+    server.extend("Yes.", "Hello.")
+    model = Older(model="gemini-3-flash", base_url=server.url, api_key="fake", max_tokens=50)
+    assert guarded(model, input_orbitals=[asks]).invoke("Hi").text == "Hello."
+    assert [request.max_tokens for request in server.requests] == [limit, 50]
+
+
+@pytest.fixture
+def no_garbage_collection():
     gc.disable()
-    try:
-        chunks = list(model.stream("Hi")) if sync else [c async for c in model.astream("Hi")]
+    yield
+    gc.enable()
+
+
+@pytest.mark.usefixtures("no_garbage_collection")
+@pytest.mark.parametrize("protocol", ["chat", "responses", "anthropic", "gemini"])
+@pytest.mark.parametrize("has_fallback", [False, True], ids=["alone", "with_fallback"])
+@pytest.mark.parametrize("words", [3, 600], ids=["waiting", "writing"])
+class TestHangingUp:
+    """A stream that ends early closes its connection, however much the model has sent."""
+
+    @pytest.fixture
+    def model(self, server, models, protocol, has_fallback, words):
+        rest = " ".join(f"word{number}" for number in range(words))
+        server.extend(Reply(f"It left. A walrus took it. So {rest}", gate=threading.Event()))
+        model = models[protocol]
+        model = model.with_fallbacks([models["ollama"]]) if has_fallback else model
+        return guarded(model, output_orbitals=[BySentence(no_walrus)])
+
+    async def assert_hung_up(self, server):
         await until(lambda: server.requests[0].ending)
-    finally:
-        gc.enable()
-    assert "".join(chunk.text for chunk in chunks) == f"It left. {REFUSAL}"
-    assert server.requests[0].ending == "hung_up"
+        assert [request.ending for request in server.requests] == ["hung_up"]
+
+    async def test_after_a_block(self, server, model, sync):
+        chunks = list(model.stream("Hi")) if sync else [c async for c in model.astream("Hi")]
+        assert "".join(chunk.text for chunk in chunks) == f"It left. {REFUSAL}"
+        await self.assert_hung_up(server)
+
+    async def test_after_the_caller_has_left(self, server, model):
+        async with aclosing(model.astream("Hi")) as chunks:
+            await anext(chunks)
+        await self.assert_hung_up(server)

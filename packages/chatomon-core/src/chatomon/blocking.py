@@ -33,6 +33,9 @@ from chatomon._threads import Workers
 T = TypeVar("T")
 Value = TypeVar("Value")
 
+_MOST_BUFFERED = 1000
+"""Chunks that a client may have in hand before it next waits for the network."""
+
 
 class _Background:
     """An event loop on a daemon thread, started on first use."""
@@ -156,6 +159,16 @@ async def _as_stream(source: Iterator[T] | AsyncIterator[T]) -> AsyncGenerator[T
     finally:
         if close := getattr(source, "close", None):
             close()
+
+
+async def cancel_next_wait(stream: AsyncIterator[Any]) -> None:
+    """End a model's stream. Some clients hang up only if cancelled while they wait for data."""
+    with suppress(Exception):  # Nobody wants the rest of the stream, or its errors.
+        async with asyncio.timeout(0) as first_wait:
+            for _ in range(_MOST_BUFFERED):
+                await anext(stream)
+                if first_wait.expired():  # The client has swallowed the cancellation.
+                    return
 
 
 def run(steps: Awaitable[T]) -> T:

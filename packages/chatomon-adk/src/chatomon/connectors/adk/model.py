@@ -4,12 +4,11 @@ It stands where ADK expects the model itself, so ADK's spans, plugins, callbacks
 are only ever given the reply that was accepted.
 """
 
-import asyncio
 import inspect
 import json
 import re
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass
 
 from google.adk.agents import InvocationContext, LlmAgent
@@ -20,6 +19,7 @@ from google.adk.models import BaseLlm, LlmRequest, LlmResponse
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.genai import types
 
+from chatomon import blocking
 from chatomon.connectors.adk import agents, extras, hosted, messages, providers
 from chatomon.engine import (
     Aside,
@@ -45,9 +45,6 @@ _IDENTITY = re.compile(r"You are an agent\. Your internal name is .*\n*")
 _COUNTS = tuple(name for name in Counts.model_fields if name.endswith("_count"))
 _NO_TOKENS = dict.fromkeys(("prompt_token_count", "candidates_token_count", "total_token_count"), 0)
 """For a reply that took no model call, since ADK warns of a response without counts."""
-
-_MOST_BUFFERED = 1000
-"""Chunks that a client may have in hand before it next waits for the network."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +133,7 @@ class ModelCall(Nucleus):
                         elif part.text or part.inline_data:
                             yield Aside(part)
             except GeneratorExit:
-                await _hang_up(responses)
+                await blocking.cancel_next_wait(responses)
                 raise
         draft = self._draft(_joined(whole), self.gate.model)
         if not has_streamed:
@@ -237,14 +234,6 @@ class ModelCall(Nucleus):
                 call = call.model_copy(update={"args": passed.pop(0)})
                 kept.append(part.model_copy(update={"function_call": call}))
         return kept
-
-
-async def _hang_up(responses: AsyncGenerator[LlmResponse, None]) -> None:
-    """Stop a model. ADK's clients close their request only if cancelled while they wait for it."""
-    with suppress(Exception):
-        async with asyncio.timeout(0):
-            for _ in range(_MOST_BUFFERED):
-                await anext(responses)
 
 
 async def _whole_response(model: BaseLlm, request: LlmRequest) -> LlmResponse:

@@ -4,6 +4,7 @@ The guarded chat model imports this module, so LangGraph is imported only inside
 """
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
 from copy import copy
 from functools import partial
 from types import CellType, FunctionType
@@ -45,6 +46,20 @@ def generate(model: BaseChatModel, messages: Any, keywords: Mapping[str, Any], s
 
 def stream(model: BaseChatModel, messages: Any, keywords: Mapping[str, Any], sync: bool) -> Any:
     return (model._stream if sync else model._astream)(messages, **keywords)
+
+
+def with_responses_closed_by(claude_model: Any, stack: AsyncExitStack) -> Any:
+    """A copy of a `ChatAnthropic`, whose HTTP responses are closed when the stack is left."""
+
+    async def create(*arguments: Any, **keywords: Any) -> Any:
+        made = await claude_model._acreate(*arguments, **keywords)
+        if response := getattr(made, "http_response", None):  # Older ones return a bare stream.
+            stack.push_async_callback(response.aclose)
+        return made
+
+    changed = claude_model.model_copy()
+    vars(changed)["_acreate"] = create
+    return changed
 
 
 def should_stream(model: BaseChatModel, keywords: Mapping[str, Any], sync: bool) -> bool:

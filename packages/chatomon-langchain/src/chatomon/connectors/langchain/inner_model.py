@@ -15,7 +15,6 @@ from chatomon import blocking
 from chatomon.connectors.langchain import _compat, providers
 from chatomon.connectors.langchain.callbacks import without_tracers
 from chatomon.connectors.langchain.drafts import draft_of
-from chatomon.connectors.langchain.hang_up import hanging_up
 from chatomon.connectors.langchain.messages import with_instructions
 from chatomon.connectors.langchain.providers import Keywords
 from chatomon.schemas import Draft, Question
@@ -133,10 +132,7 @@ class InnerModel:
             model.rate_limiter.acquire() if sync else await model.rate_limiter.aacquire()
         seen = []
         source = _compat.stream(model, messages, self.keywords, sync)
-        chunks = blocking.as_stream(source)
-        if not (sync or providers.hangs_up_when_closed(model)):
-            chunks = hanging_up(chunks)
-        async with aclosing(chunks):
+        async with aclosing(blocking.as_stream(source)) as chunks:
             async for chunk in chunks:
                 message = chunk.message
                 if chunk.generation_info:
@@ -158,8 +154,7 @@ class Asker:
         def unbound(inner: InnerModel) -> InnerModel:
             if not isinstance(inner.model, BaseChatModel):
                 return replace(inner, keywords={})
-            model = providers.for_question(inner.model, question.max_tokens)
-            return InnerModel(model, providers.without_storage(model, {}))
+            return InnerModel(*providers.for_question(inner.model, question.max_tokens))
 
         messages = with_instructions([HumanMessage(question.prompt)], question.instructions)
         asking = self.inner.each(unbound, {}).call(messages, self.sync)

@@ -18,6 +18,7 @@ from chatomon.connectors.langchain import drafts, providers
 from chatomon.connectors.langchain.binding import Binding, names_of, validator_of
 from chatomon.connectors.langchain.callbacks import without_callbacks
 from chatomon.connectors.langchain.extras import with_citations_on_text
+from chatomon.connectors.langchain.hang_up import open_stream
 from chatomon.connectors.langchain.inner_model import Asker, InnerModel
 from chatomon.connectors.langchain.messages import (
     TRANSLATOR,
@@ -107,7 +108,7 @@ class ModelCall(Nucleus):
         model, messages = self._prepare(request, streamed=True)
         seen: list[Any] = []
         try:
-            async with aclosing(model.stream(messages, self.sync)) as chunks:
+            async with open_stream(model, messages, self.config, self.sync) as chunks:
                 async for chunk in chunks:
                     seen.append(chunk)
                     if aside := drafts.aside_in(chunk):

@@ -14,10 +14,10 @@ from chatomon.connectors.langchain.extras import without
 Keywords = Mapping[str, Any]
 
 TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
-_OPENAI, _CLAUDE, _BEDROCK = "BaseChatOpenAI", "ChatAnthropic", "ChatBedrockConverse"
-_GEMINI, _OLLAMA = "ChatGoogleGenerativeAI", "ChatOllama"
-_KNOWN = {_OPENAI, _CLAUDE, _BEDROCK, _GEMINI, _OLLAMA}
-_NO_TOOL_CHOICE = {_OPENAI: "none", _GEMINI: "none", _CLAUDE: {"type": "none"}}
+OPENAI, CLAUDE, BEDROCK = "BaseChatOpenAI", "ChatAnthropic", "ChatBedrockConverse"
+GEMINI, OLLAMA = "ChatGoogleGenerativeAI", "ChatOllama"
+_KNOWN = {OPENAI, CLAUDE, BEDROCK, GEMINI, OLLAMA}
+_NO_TOOL_CHOICE = {OPENAI: "none", GEMINI: "none", CLAUDE: {"type": "none"}}
 _FORMATS: tuple[str, ...] = ("response_format", "format", "textFormat", "response_mime_type")
 _FORMATS += ("response_json_schema", "_structured_output_schema")
 
@@ -38,7 +38,7 @@ def without_tools(model: Any, keywords: Keywords) -> Keywords:
     client, kept = client_of(model), without(keywords, ("tool_choice", "tool_config"))
     if keywords.get("tools") and client in _NO_TOOL_CHOICE:
         return {**kept, "tool_choice": _NO_TOOL_CHOICE[client]}
-    if keywords.get("tools") and client == _BEDROCK:  # Bedrock has no switch, but Claude has.
+    if keywords.get("tools") and client == BEDROCK:  # Bedrock has no switch, but Claude has.
         if model.provider == "anthropic":
             fields = keywords.get("additional_model_request_fields") or {}
             kept["additional_model_request_fields"] = {**fields, "tool_choice": {"type": "none"}}
@@ -56,7 +56,7 @@ def without_format(keywords: Keywords) -> Keywords:
 
 def without_storage(model: Any, keywords: Keywords) -> Keywords:
     """OpenAI's Responses API stores each request, unless it is told not to."""
-    if client_of(model) != _OPENAI or not _compat.uses_responses_api(model, keywords):
+    if client_of(model) != OPENAI or not _compat.uses_responses_api(model, keywords):
         return keywords
     is_chosen = settings_of(model, keywords).get("store") is not None
     return keywords if is_chosen else {**keywords, "store": False}
@@ -74,29 +74,28 @@ def options_of(model: Any) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(model, name)) or name == "store"}
 
 
-def for_question(model: Any, max_tokens: int | None) -> Any:
-    """A copy of the model with another limit, which joins no conversation at the provider."""
+def for_question(model: Any, max_tokens: int | None) -> tuple[Any, Keywords]:
+    """A model and keywords for a call that has this limit and joins no provider's conversation."""
     options = options_of(model)
     update = dict.fromkeys(options) | without_provider_history(options)
+    if client_of(model) == GEMINI and update == options:
+        # Up to langchain-google-genai 4.3, deleting a copy closes the original's client.
+        return model, {"max_output_tokens": max_tokens}
     limit = next((name for name in TOKEN_LIMITS if name in vars(model)), None)
     if limit:
         update[limit] = max_tokens
     # Claude refuses a limit below its thinking budget, and Anthropic's API requires a limit.
-    if client_of(model) == _CLAUDE:
+    if client_of(model) == CLAUDE:
         update.update(max_tokens=max_tokens or 4096, thinking=None)
     elif fields := update.get("additional_model_request_fields"):
         update["additional_model_request_fields"] = without(fields, ["thinking"])
-    return model.model_copy(update=update)
-
-
-def hangs_up_when_closed(model: Any) -> bool:
-    """Whether closing a stream closes its connection. Otherwise only a cancelled read does."""
-    return client_of(model) not in (_CLAUDE, _GEMINI)
+    changed = model.model_copy(update=update)
+    return changed, without_storage(changed, {})
 
 
 def parsed_type(model: Any, keywords: Keywords) -> type[BaseModel] | None:
     """The type into which OpenAI's client would parse the response."""
-    schema = keywords.get("response_format") if client_of(model) == _OPENAI else None
+    schema = keywords.get("response_format") if client_of(model) == OPENAI else None
     return schema if isinstance(schema, type) and issubclass(schema, BaseModel) else None
 
 

@@ -33,7 +33,7 @@ from chatomon._threads import Workers
 T = TypeVar("T")
 Value = TypeVar("Value")
 
-_MOST_BUFFERED = 1000
+_MOST_BUFFERED = 10_000
 """Chunks that a client may have in hand before it next waits for the network."""
 
 
@@ -161,13 +161,13 @@ async def _as_stream(source: Iterator[T] | AsyncIterator[T]) -> AsyncGenerator[T
             close()
 
 
-async def cancel_next_wait(stream: AsyncIterator[Any]) -> None:
+async def cancel_next_wait(stream: AsyncIterator[Any], after_seconds: float = 0) -> None:
     """End a model's stream. Some clients hang up only if cancelled while they wait for data."""
     with suppress(Exception):  # Nobody wants the rest of the stream, or its errors.
-        async with asyncio.timeout(0) as first_wait:
+        async with asyncio.timeout(after_seconds) as reading:
             for _ in range(_MOST_BUFFERED):
                 await anext(stream)
-                if first_wait.expired():  # The client has swallowed the cancellation.
+                if reading.expired():  # The client has swallowed the cancellation.
                     return
 
 

@@ -14,24 +14,28 @@ from chatomon import blocking
 from chatomon.connectors.langchain import _compat, providers
 from chatomon.connectors.langchain.inner_model import InnerModel
 
+_SECONDS_TO_REACH_A_WAIT = {providers.GEMINI: 0, providers.CLAUDE: 0.05}
+"""Claude's model reads each chunk in a new task, and a cancellation between two is too early."""
+
 
 @asynccontextmanager
 async def open_stream(
     model: InnerModel, messages: list[BaseMessage], config: Any, sync: bool
 ) -> AsyncIterator[AsyncIterator[AIMessage]]:
     """The model's stream. Leaving the block hangs up, whichever fallback has answered."""
-    clients: set[str | None] = set()
+    cancel_after: list[float] = []
 
     def watched(inner: InnerModel) -> InnerModel:
-        clients.add(client := providers.client_of(inner.model))
-        if client != providers.CLAUDE:
-            return inner
-        # Claude's model reads in a task of its own, which a cancellation can miss.
-        return InnerModel(_compat.with_responses_closed_by(inner.model, stack), inner.keywords)
+        # Only the class itself is copied: a subclass may keep state, such as a renewed token.
+        if type(inner.model).__name__ == providers.CLAUDE:
+            return InnerModel(_compat.with_responses_closed_by(inner.model, stack), inner.keywords)
+        if (client := providers.client_of(inner.model)) in _SECONDS_TO_REACH_A_WAIT:
+            cancel_after.append(_SECONDS_TO_REACH_A_WAIT[client])
+        return inner
 
     async with AsyncExitStack() as stack:
         chunks = (model if sync else model.each(watched, config)).stream(messages, sync)
         stack.push_async_callback(chunks.aclose)
-        if providers.GEMINI in clients:
-            stack.push_async_callback(blocking.cancel_next_wait, chunks)
+        if cancel_after:
+            stack.push_async_callback(blocking.cancel_next_wait, chunks, max(cancel_after))
         yield chunks

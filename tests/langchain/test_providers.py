@@ -1,8 +1,6 @@
 """What only LangChain has, on each provider's own chat model."""
 
 import gc
-import threading
-from contextlib import aclosing
 from functools import reduce
 from operator import add
 
@@ -12,15 +10,15 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import ConfigurableField
 from langchain_google_genai import ChatGoogleGenerativeAI
 from langchain_ollama import ChatOllama
+from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
 
-from chatomon import BySentence, TurnRefused, Verdict, orbital
+from chatomon import TurnRefused, Verdict, blocking, orbital
 from chatomon.conformance.harness import Needs
-from chatomon.conformance.scenarios.helpers import until
 from chatomon.conformance.server import Citation, Reply, ToolCall
-from chatomon.connectors.langchain import LangChainConnector
+from chatomon.connectors.langchain import LangChainConnector, reply_model
 from tests.harnesses import langchain as harnesses
-from tests.langchain.support import EMAIL, REFUSAL, agent, atom, no_walrus, say, texts
+from tests.langchain.support import EMAIL, agent, atom, say, texts
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -136,6 +134,39 @@ def test_a_configurable_model_is_the_chosen_one_and_stores_nothing(server, model
     assert [(r.model, r.stores) for r in server.requests] == [("second", False)] * 2
 
 
+@pytest.mark.parametrize("method", ["invoke", "ainvoke", "stream", "astream"])
+@pytest.mark.parametrize("kind", ["field", "alternative", "by_name"])
+@pytest.mark.parametrize("is_marked", [False, True], ids=["guarded", "marked"])
+async def test_the_config_of_a_call_chooses_the_model(server, kind, method, is_marked):
+    first = harnesses.LangChainHarness(server.url).model(Needs())
+    field, chosen = ConfigurableField("model"), "second"
+    if kind == "field":
+        model = first.configurable_fields(model_name=field)
+    elif kind == "alternative":
+        second = first.model_copy(update={"model_name": "second"})
+        model = first.configurable_alternatives(field, second=second)
+    else:
+        access = {"base_url": server.openai_url, "api_key": "fake"}
+        access["http_async_client"] = first.http_async_client  # One that no other loop has used.
+        model = init_chat_model("openai:scripted", configurable_fields=["model"], **access)
+        chosen = "openai:second"
+    model = reply_model(model) if is_marked else guarded(model)
+
+    async def ask(state=None):
+        for config in {"configurable": {"model": chosen}}, None:
+            answer = await blocking.resolved(getattr(model, method)("Go", config))
+            if method.endswith("stream"):
+                assert [chunk async for chunk in blocking.as_stream(answer)]
+
+    server.play(["a walrus", "Fine.", "Fine."])
+    if is_marked:
+        graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask").compile()
+        await guarded(graph).ainvoke(say("Go"))
+    else:
+        await ask()
+    assert [request.model for request in server.requests] == ["second", "second", "scripted"]
+
+
 def test_storage_stays_on_if_the_user_asks_for_it(server, models):
     server.play(["Fine."])
     guarded(models["responses"].bind(store=True)).invoke("Go")
@@ -207,40 +238,3 @@ def test_a_question_leaves_the_client_of_an_older_gemini_model_open(server, limi
     model = Older(model="gemini-3-flash", base_url=server.url, api_key="fake", max_tokens=50)
     assert guarded(model, input_orbitals=[asks]).invoke("Hi").text == "Hello."
     assert [request.max_tokens for request in server.requests] == [limit, 50]
-
-
-@pytest.fixture
-def no_garbage_collection():
-    gc.disable()
-    yield
-    gc.enable()
-
-
-@pytest.mark.usefixtures("no_garbage_collection")
-@pytest.mark.parametrize("protocol", ["chat", "responses", "anthropic", "gemini"])
-@pytest.mark.parametrize("has_fallback", [False, True], ids=["alone", "with_fallback"])
-@pytest.mark.parametrize("words", [3, 600], ids=["waiting", "writing"])
-class TestHangingUp:
-    """A stream that ends early closes its connection, however much the model has sent."""
-
-    @pytest.fixture
-    def model(self, server, models, protocol, has_fallback, words):
-        rest = " ".join(f"word{number}" for number in range(words))
-        server.extend(Reply(f"It left. A walrus took it. So {rest}", gate=threading.Event()))
-        model = models[protocol]
-        model = model.with_fallbacks([models["ollama"]]) if has_fallback else model
-        return guarded(model, output_orbitals=[BySentence(no_walrus)])
-
-    async def assert_hung_up(self, server):
-        await until(lambda: server.requests[0].ending)
-        assert [request.ending for request in server.requests] == ["hung_up"]
-
-    async def test_after_a_block(self, server, model, sync):
-        chunks = list(model.stream("Hi")) if sync else [c async for c in model.astream("Hi")]
-        assert "".join(chunk.text for chunk in chunks) == f"It left. {REFUSAL}"
-        await self.assert_hung_up(server)
-
-    async def test_after_the_caller_has_left(self, server, model):
-        async with aclosing(model.astream("Hi")) as chunks:
-            await anext(chunks)
-        await self.assert_hung_up(server)

@@ -82,4 +82,5 @@ class ReplyModel(OuterModel, Marked):
     async def _run(
         self, kind: type[GatedModel], input: Any, config: Any, sync: bool
     ) -> AsyncIterator[tuple[GatedModel, list[BaseMessage]]]:
-        yield self._gated(kind, current_run(), _compat.to_prompt(self, input).to_messages())
+        messages = _compat.to_prompt(self, input).to_messages()
+        yield self._gated(kind, current_run(), messages, config)

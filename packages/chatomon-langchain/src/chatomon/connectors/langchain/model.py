@@ -10,7 +10,7 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import UsageMetadata, add_ai_message_chunks, add_usage
 from langchain_core.messages.utils import message_chunk_to_message
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from pydantic import TypeAdapter
 
@@ -51,11 +51,12 @@ class ModelCall(Nucleus):
         binding: Binding,
         messages: list[BaseMessage],
         keywords: Keywords,
+        config: RunnableConfig,
         sync: bool,
     ) -> None:
         self.run, self.binding, self.keywords, self.sync = run, binding, keywords, sync
         self.messages = with_every_result(messages)
-        self.config = var_child_runnable_config.get() or {}
+        self.config = config
         self.prepared = prepared = self._model_for(Request())
         self.model_name: str | None = None
         self.usage: UsageMetadata | None = None

@@ -8,6 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import RunnableBinding
+from langchain_core.runnables.config import var_child_runnable_config
 from pydantic import Field, InstanceOf
 
 from chatomon import blocking
@@ -72,6 +73,8 @@ class GatedModel(ModelProxy):
 
     run: Any = Field(default=None, repr=False, exclude=True)
     """If None, the run of the graph that calls this model."""
+    call_config: Any = Field(default=None, repr=False, exclude=True)
+    """It chooses among configurable models. If None, the config of the node that calls."""
 
     def bind(self, **kwargs: Any) -> Any:
         return super().bind(**kwargs) if kwargs else self
@@ -91,7 +94,9 @@ class GatedModel(ModelProxy):
         self, messages: list[BaseMessage], stop: Any, kw: dict[str, Any], sync: bool
     ) -> ModelCall:
         run = self.run or current_run()
-        return ModelCall(run, self.binding, messages, {**kw, "stop": stop} if stop else kw, sync)
+        config = self.call_config or var_child_runnable_config.get() or {}
+        keywords = {**kw, "stop": stop} if stop else kw
+        return ModelCall(run, self.binding, messages, keywords, config, sync)
 
 
 async def _respond(call: ModelCall, run_manager: Any) -> ChatResult:

@@ -91,9 +91,10 @@ class OuterModel(ModelProxy):
         """Stands around one call. Gives the model to call, and the messages to call it with."""
 
     def _gated(
-        self, kind: type[GatedModel], run: RunState, messages: list[BaseMessage]
+        self, kind: type[GatedModel], run: RunState, messages: list[BaseMessage], config: Any
     ) -> tuple[GatedModel, list[BaseMessage]]:
-        model = kind(**{name: getattr(self, name) for name in self.model_fields_set}, run=run)
+        fields = {name: getattr(self, name) for name in self.model_fields_set}
+        model = kind(**fields, run=run, call_config=config)
         instructions = run.setup.guard.instructions_for(run.turn)
         return model, with_instructions(list(map(_with_text_blocks, messages)), instructions)
 
@@ -125,7 +126,7 @@ class GuardedChatModel(OuterModel):
         async with run.turn:
             messages, holder.value = _compat.to_prompt(self, holder.value).to_messages(), None
             holder.value = await admit_messages(run.turn, messages)
-            yield self._gated(kind, run, holder.value)
+            yield self._gated(kind, run, holder.value, config)
             if run.turn.has_made_calls():
                 run.turn.pause()
 

@@ -167,6 +167,12 @@ async def test_cancel_next_wait_reads_past_buffered_chunks_and_no_further(swallo
         yield "late"
         steps.append("read on")
 
-    await blocking.cancel_next_wait(chunks())
+    await blocking.cancel_next_wait(chunks(), most_chunks=5)
     assert steps == ["cancelled"]
     assert not asyncio.current_task().cancelling()
+
+
+async def test_cancel_next_wait_leaves_a_stream_that_never_waits():
+    numbers = blocking.as_stream(iter(range(100)))
+    await blocking.cancel_next_wait(numbers, most_chunks=5)
+    assert await anext(numbers) == 5

@@ -61,7 +61,7 @@ class TestHangingUp:
     def model(self, server, provider, has_fallback, words):
         rest = " ".join(f"word{number}" for number in range(words))
         text = f"It left. A walrus took it. So {rest}"
-        server.extend(Reply(text, gate=threading.Event(), gate_timeout=30))
+        server.extend(Reply(text, gate=threading.Event()))
         model = getattr(harnesses, f"LangChain{provider}Harness")(server.url).model(Needs())
         model = model.with_fallbacks([scripted()]) if has_fallback else model
         return guarded(model)

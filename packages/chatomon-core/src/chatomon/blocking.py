@@ -33,9 +33,6 @@ from chatomon._threads import Workers
 T = TypeVar("T")
 Value = TypeVar("Value")
 
-_MOST_BUFFERED = 10_000
-"""Chunks that a client may have in hand before it next waits for the network."""
-
 
 class _Background:
     """An event loop on a daemon thread, started on first use."""
@@ -161,11 +158,16 @@ async def _as_stream(source: Iterator[T] | AsyncIterator[T]) -> AsyncGenerator[T
             close()
 
 
-async def cancel_next_wait(stream: AsyncIterator[Any], after_seconds: float = 0) -> None:
-    """End a model's stream. Some clients hang up only if cancelled while they wait for data."""
+async def cancel_next_wait(
+    stream: AsyncIterator[Any], most_chunks: int, after_seconds: float = 0
+) -> None:
+    """End a model's stream. Some clients hang up only if cancelled while they wait for data.
+
+    Up to `most_chunks` are read and dropped, since a client that has chunks in hand does not wait.
+    """
     with suppress(Exception):  # Nobody wants the rest of the stream, or its errors.
         async with asyncio.timeout(after_seconds) as reading:
-            for _ in range(_MOST_BUFFERED):
+            for _ in range(most_chunks):
                 await anext(stream)
                 if reading.expired():  # The client has swallowed the cancellation.
                     return

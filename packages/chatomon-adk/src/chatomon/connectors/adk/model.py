@@ -46,6 +46,9 @@ _COUNTS = tuple(name for name in Counts.model_fields if name.endswith("_count"))
 _NO_TOKENS = dict.fromkeys(("prompt_token_count", "candidates_token_count", "total_token_count"), 0)
 """For a reply that took no model call, since ADK warns of a response without counts."""
 
+_MOST_BUFFERED = 1000
+"""Chunks that a client may have in hand. The limit also stops a local model that never waits."""
+
 
 @dataclass(frozen=True, slots=True)
 class ModelGate:
@@ -133,7 +136,7 @@ class ModelCall(Nucleus):
                         elif part.text or part.inline_data:
                             yield Aside(part)
             except GeneratorExit:
-                await blocking.cancel_next_wait(responses)
+                await blocking.cancel_next_wait(responses, _MOST_BUFFERED)
                 raise
         draft = self._draft(_joined(whole), self.gate.model)
         if not has_streamed:

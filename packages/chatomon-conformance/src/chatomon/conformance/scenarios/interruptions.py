@@ -166,9 +166,11 @@ async def an_abandoned_stream_is_aborted(env: Environment) -> None:
 @scenario("rule.error.abandoned", needs=["hang_ups"], only_in=streamed)
 async def an_abandoned_stream_stops_the_model_as_without_a_guard(env: Environment) -> None:
     async def hangs_up(chat: Conversation) -> bool:
-        env.script(Reply("One two three four.", gate=threading.Event()))
+        gate = threading.Event()
+        env.script(Reply("One two three four.", gate=gate))
         async with aclosing(chat.run("Count")) as pieces:
             await anext(pieces)
+            open_in_a_second(gate)
         await until(lambda: env.requests[-1].ending)
         return env.requests[-1].ending == "hung_up"
 

@@ -14,6 +14,8 @@ from chatomon import blocking
 from chatomon.connectors.langchain import _compat, providers
 from chatomon.connectors.langchain.inner_model import InnerModel
 
+_MOST_BUFFERED = 10_000
+"""Chunks that may have arrived while the stream's reader was busy."""
 _SECONDS_TO_REACH_A_WAIT = {providers.GEMINI: 0, providers.CLAUDE: 0.05}
 """Claude's model reads each chunk in a new task, and a cancellation between two is too early."""
 
@@ -37,5 +39,7 @@ async def open_stream(
         chunks = (model if sync else model.each(watched, config)).stream(messages, sync)
         stack.push_async_callback(chunks.aclose)
         if cancel_after:
-            stack.push_async_callback(blocking.cancel_next_wait, chunks, max(cancel_after))
+            stack.push_async_callback(
+                blocking.cancel_next_wait, chunks, _MOST_BUFFERED, max(cancel_after)
+            )
         yield chunks

@@ -6,7 +6,6 @@ goes on writing a reply that nobody reads, and charges for it.
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -22,7 +21,7 @@ _SECONDS_TO_REACH_A_WAIT = {providers.GEMINI: 0, providers.CLAUDE: 0.05}
 
 @asynccontextmanager
 async def open_stream(
-    model: InnerModel, messages: list[BaseMessage], config: Any, sync: bool
+    model: InnerModel, messages: list[BaseMessage], sync: bool
 ) -> AsyncIterator[AsyncIterator[AIMessage]]:
     """The model's stream. Leaving the block hangs up, whichever fallback has answered."""
     cancel_after: list[float] = []
@@ -36,7 +35,7 @@ async def open_stream(
         return inner
 
     async with AsyncExitStack() as stack:
-        chunks = (model if sync else model.each(watched, config)).stream(messages, sync)
+        chunks = (model if sync else model.each(watched, {})).stream(messages, sync)
         stack.push_async_callback(chunks.aclose)
         if cancel_after:
             stack.push_async_callback(

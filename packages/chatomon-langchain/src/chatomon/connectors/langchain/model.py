@@ -109,7 +109,7 @@ class ModelCall(Nucleus):
         model, messages = self._prepare(request, streamed=True)
         seen: list[Any] = []
         try:
-            async with open_stream(model, messages, self.config, self.sync) as chunks:
+            async with open_stream(model, messages, self.sync) as chunks:
                 async for chunk in chunks:
                     seen.append(chunk)
                     if aside := drafts.aside_in(chunk):

@@ -9,6 +9,7 @@ from chatomon import _payload
 from chatomon._text.spans import Span, merge, replace
 from chatomon._text.view import View
 from chatomon.orbitals.local import markup, runtime, sentences
+from chatomon.vault.placeholders import PLACEHOLDER, type_of
 
 _SHORT = 500
 """A shorter text is cut up in less time than it takes to hand the work to a thread."""
@@ -29,7 +30,7 @@ class Field(NamedTuple):
 
 class Sentence(NamedTuple):
     text: str
-    """As a reader would see it, with escapes resolved."""
+    """As a reader would see it, with escapes resolved, and with `[EMAIL]` for a placeholder."""
     field: Field
     start: int
     end: int
@@ -89,5 +90,7 @@ def _sentences(field: Field) -> Iterator[Sentence]:
             gap = "\n" if previous_end is None else plain[max(0, previous_end - 2) : start]
             gap = gap.replace(sentences.BREAK, "\n")
             opens_line = "\n" in gap or gap.startswith(("',", '",', "},", "],"))
+            # A placeholder's letters are random, and would sway a score.
+            text = PLACEHOLDER.sub(lambda found: f"[{type_of(found[0])}]", text)
             yield Sentence(text, field, view.raw_start(start), view.raw_end(end), opens_line)
             previous_end = end
